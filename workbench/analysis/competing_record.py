@@ -20,7 +20,7 @@ def competing_record(fit: Fit) -> CompetingFit | None:
     result = coefficients_result(competing, regression, UnitCounter(regression), predictors)
     record = CompetingFit(
         formula=regression.formula.text,
-        events=round(regression.follow_up.events),
+        events=regression.units.count(regression.follow_up.is_event & regression.has_observed_outcome),
         mle=competing.mle.record,
         predictors=result.predictors,
     )

@@ -1,11 +1,13 @@
 """Get the completed tables of --impute or --imputed, and read each model on all of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from workbench.common.arrays import Array
 from workbench.common.errors import InputError
 from workbench.common.progress import Progress
 from workbench.fitting.derived.exposures import with_amounts_fixed
@@ -30,11 +32,17 @@ class CompletedTables:
     row_names: Sequence[Callable[[int], str] | None]  # for messages, where each table has rows of its own in the file
     imputed: Imputed | None  # how they were drawn, unless they came from the file
 
+    @cached_property
+    def imputed_rows(self) -> dict[str, Array]:
+        """The rows whose value was imputed, by each column that has any."""
+        is_imputed = self.completion.observed.isna() & self.frames[0].notna()
+        return {str(name): rows.to_numpy() for name, rows in is_imputed.items() if rows.any()}
+
     def read(self, graph: ModelGraph, options: Options) -> list[ModelGraph]:
         """Return a planned model's graph on each table."""
         planned = regression_of(graph.declaration)
         assert planned
-        regression = with_amounts_fixed(planned)
+        regression = replace(with_amounts_fixed(planned), imputed=self.imputed_rows)
         regressions = [regression.on_frame(*table) for table in zip(self.frames, self.row_names, strict=True)]
         return read_tables(graph.declaration, regressions, options)
 

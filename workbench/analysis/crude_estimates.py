@@ -149,4 +149,8 @@ def _tallies(regression: Regression, name: str, units: UnitCounter) -> dict[str,
         variable = Factor(factor.codes, [f"{float(level):g}" for level in factor.levels])
     if len(variable.levels) > _MOST_LEVELS:
         return {}
-    return {level: tally(regression, units, variable.codes == code) for code, level in enumerate(variable.levels)}
+    is_observed = regression.is_observed(usage.variables[0].columns)
+    return {
+        level: tally(regression, units, is_observed & (variable.codes == code))
+        for code, level in enumerate(variable.levels)
+    }

@@ -3,6 +3,7 @@
 from functools import partial
 
 from workbench.analysis.competing_record import competing_record
+from workbench.analysis.complete_cases import complete_cases
 from workbench.analysis.fit_checks import checks_over_tables, residuals_over_tables
 from workbench.analysis.subgroup_analysis import subgroup_analyses
 from workbench.analysis.unweighted_effect import with_unweighted_effect
@@ -26,9 +27,7 @@ def model_record(fit: Fit, progress: Progress) -> ModelResult:
     """Return all that the results say of a model by itself. A step that breaks is left out, and noted in its faults."""
     record = _with_checks(_description(fit), fit)
     with progress.stage(f"{fit.name}: influential rows"):
-        record = extended(
-            record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit.representative))
-        )
+        record = extended(record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit)))
     if fit.graph.discrete_ranges:
         classes = fit.faults.attempt("each unit's class", partial(discrete_latents, fit, fit.options.level))
         record = extended(record, discrete=classes)
@@ -99,6 +98,8 @@ def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> M
         competing = fit.faults.attempt("the competing event's ratios", partial(competing_record, fit))
         result = extended(result, competing=competing)
         result = fit.faults.attempt("the unweighted effect", partial(with_unweighted_effect, result, fit)) or result
+        plain = fit.faults.attempt("the complete cases", partial(complete_cases, fit, regression))
+        result = extended(result, complete_cases=plain)
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()
 

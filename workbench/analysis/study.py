@@ -27,12 +27,14 @@ from workbench.fitting.derived.derive import check_all_derived, read_derivations
 from workbench.fitting.fit import Fit, fit_graph, read_model
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
 from workbench.fitting.pooled.pooled_fit import fit_tables
+from workbench.formula.builder import regression_of
 from workbench.formula.missing_values.to_impute import ToImpute
 from workbench.formula.plan import Completion, Plan
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.shared_guesses import shared_guesses
 from workbench.options import Options, Request, check_model_count, keywords_to_save
+from workbench.quantities.imputation_summary import imputation_record, sweep_traces
 from workbench.quantities.saved_fit import saved_fit
 from workbench.results.draw_groups import DrawRequest
 from workbench.results.main_models import answering_models, pictured_models
@@ -103,7 +105,9 @@ class Analysis:
                 dragged_priors |= {prior.label for prior in models[name].live_priors}
                 advance(1)
         table = self._outcomes() if self.setting.table is None else self.setting.table
-        return ReportData(columns=column_summaries(table), models=tuple(models.values()))
+        data = ReportData(columns=column_summaries(table), models=tuple(models.values()))
+        imputed = self.tables.imputed if self.tables else None
+        return extended(data, sweeps=sweep_traces(imputed) if imputed else {})
 
     def _outcomes(self) -> dict[str, pd.Series]:
         """Return the observed variables, each as the first model that has it gives it."""
@@ -214,8 +218,17 @@ def analyse(
                 records[name] = _unread_record(name, reading)
             else:
                 records[name] = _record(fits[name], position, progress)
+        if tables:
+            setting = _with_imputation(setting, tables, declarations[0])
         results = _results(fits, records, setting, options, workers, progress)
     return Analysis(setting, options, progress, fits, results, tables)
+
+
+def _with_imputation(setting: Setting, tables: CompletedTables, declaration: Declaration) -> Setting:
+    regression = regression_of(declaration)
+    assert regression and setting.data
+    record = imputation_record(tables.completion, tables.frames, tables.imputed_rows, tables.imputed, regression)
+    return replace(setting, data=updated(setting.data, imputation=record))
 
 
 def _fit_all(

@@ -194,7 +194,7 @@ class _Analyst:
         in_measure = _exp if self.result.ratio_name else _as_it_is
         effects = []
         for effect in self._counted(model.by):
-            if _has_both_arms(effect):
+            if self._has_both_arms(model.by, effect):
                 combination = next(each for each in model.combinations[effect.subgroup] if each.level == effect.level)
                 effect = _with_estimate(effect, contrasts.estimate_of(combination), in_measure)
             effects.append(effect)
@@ -229,7 +229,7 @@ class _Analyst:
             return self._withheld(model.by, "no_risks")
         effects = []
         for effect in self._counted(model.by):
-            if _has_both_arms(effect):
+            if self._has_both_arms(model.by, effect):
                 effect = _with_estimate(effect, estimates[effect.subgroup, effect.level], _as_it_is)
             effects.append(effect)
         return extended(self._record(model.by, model.source, effects), interaction=self._interaction(model, fitted))
@@ -241,10 +241,20 @@ class _Analyst:
         regression, exposure = self.regression, self.exposure
         _, *levels = exposure.values
         return [
-            extended(SubgroupEffect(level=level, arms=arm_counts(regression, exposure, level, rows)), subgroup=subgroup)
+            extended(
+                SubgroupEffect(level=level, arms=arm_counts(regression, exposure, level, by, rows)), subgroup=subgroup
+            )
             for subgroup, rows in _rows_of(regression, by).items()
             for level in levels
         ]
+
+    def _has_both_arms(self, by: str | None, effect: SubgroupEffect) -> bool:
+        """Return whether the fitted rows of a subgroup, imputed ones too, have both of the compared values."""
+        exposure = self.exposure
+        if exposure.is_amount:
+            return True
+        column = self.regression.variables.frame[exposure.column].iloc[_rows_of(self.regression, by)[effect.subgroup]]
+        return exposure.is_seen(effect.level, column) and exposure.is_seen(exposure.reference, column)
 
     def _record(self, by: str | None, source: SubgroupModel, effects: list[SubgroupEffect]) -> SubgroupEffects:
         sizes = self.regression.sizes
@@ -270,10 +280,6 @@ def _with_estimate(
         return effect
     low, high = estimate.reported.interval
     return extended(effect, interval=(in_measure(low), in_measure(high)), interval_kind=estimate.reported.kind)
-
-
-def _has_both_arms(effect: SubgroupEffect) -> bool:
-    return all(arm.n for arm in effect.arms)
 
 
 def _exp(value: float | None) -> float | None:

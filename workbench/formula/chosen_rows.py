@@ -72,6 +72,13 @@ class ChosenRows:
         needed = [name for name in needs.columns if name not in needs.optional]
         return self.selected.frame[needs.columns][~complete_rows(self.selected, needed, needs.formulas).is_complete]
 
+    def rows_gained_without(self, columns: Collection[str]) -> int:
+        """Return how many of the rows that are left out would be kept, if they could lack these columns too."""
+        needs = self.needs
+        needed = [name for name in needs.columns if name not in needs.optional and name not in columns]
+        is_kept = complete_rows(self.selected, needed, needs.formulas).is_complete
+        return len(self.incomplete) - int((~is_kept).sum())
+
     def record(self, rows_read: int, notes: Sequence[str], are_studies: bool) -> Data:
         """Return the record of the data, with the table's own notes before these."""
         data = Data(

@@ -40,6 +40,7 @@ from workbench.formula.missing_values.imputed_request import (
     check_imputation_request,
     check_one_outcome,
     check_pooled_size,
+    could_add_impute,
     read_auxiliary,
 )
 from workbench.formula.missing_values.stacked_tables import BOOKKEEPING, Stack, read_stack
@@ -49,6 +50,7 @@ from workbench.formula.regression import Regression, check_fittable, weighting_o
 from workbench.formula.weights.weighted_request import check_weighted_request, read_propensity
 from workbench.options import Request, check_model_count
 from workbench.results.numbering import hint_for_unknown
+from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Data
 
 type Completion = ToImpute | Stack
@@ -145,9 +147,13 @@ def plan(table: Table, request: Request) -> Plan:
         completion = to_impute(request.impute, chosen, gaps, with_auxiliary, regressions)
     if completion:
         check_pooled_size(completion.count, regressions)
+    data = chosen.record(len(table.frame), notes, are_studies=request.se is not None)
+    if data.missing and could_add_impute(request, formulas):
+        gained = chosen.rows_gained_without(imputable_columns(formulas, question))
+        data = updated(data, missing=extended(data.missing, imputable=gained))
     return Plan(
         declarations=list(map(declare, _names(regressions), regressions)),
-        data=chosen.record(len(table.frame), notes, are_studies=request.se is not None),
+        data=data,
         frame=completion.observed if completion else variables.frame,
         left_out=chosen.incomplete,
         columns=tuple(

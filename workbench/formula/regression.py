@@ -4,8 +4,8 @@
 other table. `builder.declare` turns either into a PyMC model, and all that follows the fit reads the `Regression`.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,7 @@ class Regression(ModelFrame):
     question: Question
     chosen_priors: Mapping[str, Prior]  # by the names that the user gave, some of which may be other models'
     weighting: Weighting | None = None  # a survey's or a propensity's. The design is learnt without it, as R learns it
+    imputed: Mapping[str, Array] = field(default_factory=dict)  # by column, the rows whose value is not the data's own
 
     @classmethod
     def of(
@@ -63,6 +64,7 @@ class Regression(ModelFrame):
         question: Question,
         chosen_priors: Mapping[str, Prior],
         weighting: Weighting | None = None,
+        imputed: Mapping[str, Array] | None = None,
     ) -> "Regression":
         """Return the regression of a design on a frame: the one that it was learnt from, or one from `frame_on`."""
         rows = frame.variables
@@ -79,6 +81,7 @@ class Regression(ModelFrame):
             question=question,
             chosen_priors=chosen_priors,
             weighting=weighting,
+            imputed=imputed or {},
         )
 
     def on_frame(self, frame: pd.DataFrame, where: Callable[[int], str] | None = None) -> "Regression":
@@ -90,7 +93,13 @@ class Regression(ModelFrame):
         rows = self.variables
         variables = Variables(frame, self.learnt.memory, where or rows.where, learning=False, weights=rows.weights)
         weighting = fit_propensity(variables, self.question) if self.question.propensity else self.weighting
-        return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors, weighting)
+        return self._on_variables(variables, weighting, self.imputed)
+
+    def _on_variables(
+        self, variables: Variables, weighting: Weighting | None, imputed: Mapping[str, Array]
+    ) -> "Regression":
+        frame = self.learnt.frame_on(variables)
+        return Regression.of(self.learnt, frame, self.question, self.chosen_priors, weighting, imputed)
 
     def without_propensity(self) -> "Regression":
         """Return the regression without any propensity weights. A survey's weights stay."""
@@ -103,7 +112,7 @@ class Regression(ModelFrame):
         rows = self.variables
         variables = Variables(rows.frame, dict(rows.memory), rows.where, learning=True, weights=rows.weights)
         frame = model_frame(formula, self.family, self.link, variables, self.response)
-        return Regression.of(learn_design(frame, self.weight_column), frame, question, {}, self.weighting)
+        return Regression.of(learn_design(frame, self.weight_column), frame, question, {}, self.weighting, self.imputed)
 
     def of_competing_cause(self) -> "Regression":
         """Return the regression of the competing event's hazard on the same predictors, under default priors.
@@ -116,7 +125,7 @@ class Regression(ModelFrame):
         family = FAMILIES[self.family]
         frame = model_frame(formula, self.family, self.link, variables, family.kind.read(family, formula, variables))
         question = replace(self.question, time=None, by=(), better=None)
-        return Regression.of(learn_design(frame, self.weight_column), frame, question, {}, self.weighting)
+        return Regression.of(learn_design(frame, self.weight_column), frame, question, {}, self.weighting, self.imputed)
 
     def of_rows(self, positions: Array) -> "Regression":
         """Return the regression of the same design on some of its rows, which are given in ascending order."""
@@ -131,7 +140,8 @@ class Regression(ModelFrame):
             weights=None if rows.weights is None else rows.weights[positions],
         )
         weighting = self.weighting.of_rows(positions) if self.weighting else None
-        return Regression.of(self.learnt, self.learnt.frame_on(variables), self.question, self.chosen_priors, weighting)
+        imputed = {name: is_imputed[positions] for name, is_imputed in self.imputed.items()}
+        return self._on_variables(variables, weighting, imputed)
 
     def repeated(self) -> "Regression":
         """Return the regression on the table with each row repeated by its weight, and no weights."""
@@ -140,6 +150,30 @@ class Regression(ModelFrame):
         frame = self.learnt.frame_on(variables)
         # The priors come out alike, but whether the groups are far apart is judged by the rows, which are now more.
         return Regression.of(learn_design(frame, self.weight_column), frame, self.question, self.chosen_priors)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns without which a row could not be fitted. One that only makes subgroups is not among them."""
+        uses = uses_in_fit([self.formula], self.weight_column)
+        optional = self.question.optional_columns(columns_used(uses))
+        return [name for name in columns_used([*uses, *self.question.uses]) if name not in optional]
+
+    def is_observed(self, columns: Iterable[str]) -> Array:
+        """Return which rows have no imputed value in these columns. Only such values may be described as data."""
+        is_observed = np.ones(len(self.variables.frame), bool)
+        for name in self.imputed.keys() & columns:
+            is_observed &= ~self.imputed[name]
+        return is_observed
+
+    @property
+    def has_observed_outcome(self) -> Array:
+        """Which rows' outcome, with any exposure, is the data's own. Only another program imputes one."""
+        return self.is_observed(columns_of((self.formula.outcome, *self.formula.offsets)))
+
+    def observed_values(self, name: str) -> pd.Series:
+        """Return a column without its imputed values or, if it has no others, as it is."""
+        column, is_observed = self.variables.frame[name], self.is_observed([name])
+        return column[is_observed] if name in self.imputed and is_observed.any() else column
 
     def subgroup_variable(self, by: str) -> Node:
         """Return a column of --by under the labels that the option gives its codes, or else those of the formula."""

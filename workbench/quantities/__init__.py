@@ -15,6 +15,7 @@ survival_curves      the Kaplan–Meier curves or cumulative incidences, and the
 time_axis            the round times at which those at risk are counted
 characteristics      the first table of a paper
 weight_summary       a survey's design, and the overlap and balance under propensity weights
+imputation_summary   what was missing, and the imputed values beside the observed
 counts               rows, observations, events and people
 calculator           the report's risk calculator, with `calculator_trees` and `points_score`
 bands                an interval for each of many rows

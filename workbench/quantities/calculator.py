@@ -86,8 +86,8 @@ def _is_simple_enough(surface: MeanSurface) -> bool:
 def _input(surface: MeanSurface, item: Input) -> CalculatorInput:
     if item.labels:
         return CalculatorInput(name=item.name, levels=tuple(item.labels), start=item.values.index(item.typical))
-    column = surface.frame[item.name]
-    low, high = weighted_quantiles(column.to_numpy(float), surface.weights, _USUAL_RANGE)
+    column, weights = surface.observed(item.name)
+    low, high = weighted_quantiles(column.to_numpy(float), weights, _USUAL_RANGE)
     return CalculatorInput(name=item.name, start=item.typical, seen=(column.min(), column.max()), usual=(low, high))
 
 

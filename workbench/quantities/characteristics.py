@@ -2,7 +2,7 @@
 
 A table column is called a group here, and `sizes` says how many observations each row adds to it. A list of such sizes
 has those of all the rows first, and then those of each group. In a survey the counts stay those of the rows, and every
-share, mean and quantile is weighted.
+share, mean and quantile is weighted. An imputed value is counted as missing, and puts its row in no group.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -72,10 +72,11 @@ def characteristics_of_regression(
         reader = _reader_of(name, (regression, *others))
         levels_of = reader.subgroups_in if name in reader.question.by else reader.levels_of
         is_label = name in _label_columns(reader) or name == visit
-        column = _characteristic(name, frame[name], counted, levels_of, is_label, weights)
+        cells = _observed_cells(regression, name, None if grouping is None else counter.groupings[grouping])
+        column = _characteristic(name, cells, counted, levels_of, is_label, weights)
         column = _in_order_of_outcome(column, regression.response.levels)
         column = extended(column, missing=_missing_counts(name, groups, left_out, left_out_counts))
-        if (is_unknown := frame[name].isna().to_numpy()).any():  # a column that only makes subgroups may be
+        if (is_unknown := cells.isna().to_numpy()).any():  # it was imputed, or the column only makes subgroups
             column = extended(column, unknown=_totals([sizes * is_unknown for sizes in counted]))
         if visit and grouping is None and name in regression.formula.outcome.columns:
             entries += _at_each_visit(column, regression, visit, by_group)
@@ -86,7 +87,8 @@ def characteristics_of_regression(
     has_trials = regression.response.trials is not None
     if has_trials and groups.column and (events := events_of(regression)) is not None:
         in_groups = [events * (sizes > 0) for sizes in by_group]
-        entries.append(_one_level(regression.response.label, "yes", in_groups, by_group, regression))
+        is_observed = regression.has_observed_outcome
+        entries.append(_one_level(regression.response.label, "yes", in_groups, by_group, is_observed, regression))
     return Characteristics(
         by=groups.by,
         groups=tuple(groups.sizes),
@@ -95,6 +97,17 @@ def characteristics_of_regression(
         columns=tuple(entries),
         counts_rows=has_trials,
     )
+
+
+def _observed_cells(regression: Regression, name: str, groups: Array | None = None) -> pd.Series:
+    """Return a column with a gap for each imputed value. If each of the `groups` has one value, any row shows it."""
+    column = regression.variables.frame[name]
+    if name not in regression.imputed:
+        return column
+    is_observed = regression.is_observed([name])
+    if groups is not None:
+        is_observed = np.bincount(groups, is_observed)[groups] > 0
+    return (column.astype("boolean") if pd.api.types.is_bool_dtype(column) else column).where(is_observed)
 
 
 def _reader_of(name: str, regressions: Sequence[Regression]) -> Regression:
@@ -129,8 +142,9 @@ def _groups(regression: Regression) -> _Groups:
     sizes = regression.sizes
     response = regression.response
     for name in regression.question.effects:
-        if groups := _groups_by_column(frame, name, sizes, regression.levels_of):
+        if groups := _groups_by_column(frame, name, sizes * regression.is_observed([name]), regression.levels_of):
             return groups
+    sizes = sizes * regression.has_observed_outcome
     outcome = _outcome_or_event(regression)
     if response.levels and len(response.levels) <= _MOST_GROUPS:
         by_level = {level: sizes * (response.values == i) for i, level in enumerate(response.levels)}
@@ -144,6 +158,7 @@ def _groups(regression: Regression) -> _Groups:
     is_plain_column = outcome.kind == "column" and response.trials is None
     if is_plain_column and (groups := _groups_by_column(frame, outcome.text, sizes, regression.levels_of)):
         return groups
+    events = events * regression.has_observed_outcome
     return _Groups(by=response.event_text, sizes={"no": sizes - events, "yes": events}, is_by_event=True)
 
 
@@ -243,7 +258,11 @@ def _visit_column(regression: Regression, counter: UnitCounter, groups: _Groups)
     excluded = {*outcome_columns, *_identifying_columns(regression), groups.column}
     for name in _described_columns(regression):
         column = frame[name]
-        if name in excluded or column.isna().any() or pd.api.types.is_datetime64_any_dtype(column):
+        if (
+            name in excluded
+            or _observed_cells(regression, name).hasnans
+            or pd.api.types.is_datetime64_any_dtype(column)
+        ):
             continue
         if _has_few_values(column, _MOST_LEVELS):
             codes, values = pd.factorize(column)
@@ -265,10 +284,12 @@ def _at_each_visit(
     for code, level in enumerate(visits.levels):
         name = f"{labels.get(outcome.name, outcome.name)} ({labels.get(visit, visit)} {level})"
         at_visit = [sizes * (visits.codes == code) for sizes in by_group]
-        entry = _characteristic(name, frame[outcome.name], at_visit, regression.levels_of, bool(outcome.levels))
+        entry = _characteristic(
+            name, _observed_cells(regression, outcome.name), at_visit, regression.levels_of, bool(outcome.levels)
+        )
         yield updated(_in_order_of_outcome(entry, regression.response.levels), missing=(0,))
-    if outcome.missing[0]:
-        yield Characteristic(name=outcome.name, missing=outcome.missing)
+    if outcome.missing[0] or outcome.unknown:
+        yield extended(Characteristic(name=outcome.name, missing=outcome.missing), unknown=outcome.unknown)
 
 
 # One column's figures.
@@ -288,6 +309,8 @@ def _characteristic(
     """
     entry = Characteristic(name=name, missing=())
     is_known = column.notna().to_numpy()
+    if not is_known.any():
+        return entry
     if not is_known.all():
         column = column[is_known]
         by_group = [sizes[is_known] for sizes in by_group]
@@ -340,7 +363,7 @@ def _entries_for(
     )
     if not makes_the_groups:
         yield column
-    elif column.missing[0]:  # the outcome is not set against itself, but its gaps are still counted
+    elif column.missing[0] or column.unknown:  # the outcome is not set against itself, but its gaps are counted
         yield updated(column, levels={})
     if column.levels:
         return
@@ -348,17 +371,23 @@ def _entries_for(
         if node.columns[:1] == [column.name] and node.kind != "column":
             value = regression.variables[node]
             if isinstance(value, Factor) and list(value.levels) == ["False", "True"]:
-                yield _one_level(node.label, "True", [sizes * value.codes for sizes in by_group], by_group, regression)
+                at_level = [sizes * value.codes for sizes in by_group]
+                yield _one_level(
+                    node.label, "True", at_level, by_group, regression.is_observed(node.columns), regression
+                )
 
 
 def _one_level(
-    name: str, level: str, at_level: list[Array], by_group: list[Array], regression: Regression
+    name: str, level: str, at_level: list[Array], by_group: list[Array], is_observed: Array, regression: Regression
 ) -> Characteristic:
     """Return the entry of something that holds or not, given how many of each row's observations it holds for."""
+    at_level = [part * is_observed for part in at_level]
     entry = Characteristic(name=name, levels={level: _totals(at_level)}, missing=(0,))
+    if not is_observed.all():
+        entry = extended(entry, unknown=_totals([sizes * ~is_observed for sizes in by_group]))
     if regression.survey is None:
         return entry
-    weights = regression.survey.weights
+    weights = regression.survey.weights * is_observed
     shares = [_share(weights @ part, weights @ sizes) for part, sizes in zip(at_level, by_group, strict=True)]
     return updated(entry, shares={level: tuple(shares)})
 
@@ -379,11 +408,11 @@ def _event_in_place_of_codes(
     in_predictors = columns_of(tuple(regression.formula.predictors))
     codes = {entry.name for entry in entries if entry.levels} & set(outcome.columns) - set(in_predictors)
     kept = [updated(entry, levels={}) if entry.name in codes else entry for entry in entries]
-    kept = [entry for entry in kept if entry.name not in codes or entry.missing[0]]
+    kept = [entry for entry in kept if entry.name not in codes or entry.missing[0] or entry.unknown]
     if groups.is_by_event:
         return kept
     in_groups = [events * (sizes > 0) for sizes in by_group]
-    return [*kept, _one_level(event.variable, "True", in_groups, by_group, regression)]
+    return [*kept, _one_level(event.variable, "True", in_groups, by_group, regression.has_observed_outcome, regression)]
 
 
 def _counts_of_left_out_rows(left_out: pd.DataFrame, weight_column: str | None) -> Array | float:

@@ -88,9 +88,13 @@ def events_of(regression: Regression) -> Array | None:
 
 def interval_counts(regression: Regression) -> IntervalCounts | None:
     """Return how many observations have each kind of time, if the outcome has left or interval censoring."""
-    intervals, count = regression.response.intervals, regression.units.count
+    intervals = regression.response.intervals
     if intervals is None:
         return None
+
+    def count(is_in: Array) -> int:
+        return regression.units.count(is_in & regression.has_observed_outcome)
+
     is_bounded = intervals.has_event & ~intervals.is_exact
     return IntervalCounts(
         exact=count(intervals.is_exact),
@@ -102,15 +106,20 @@ def interval_counts(regression: Regression) -> IntervalCounts | None:
 
 
 def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:
-    """Return the events and the observations or the exposure, in the marked rows or in all."""
-    is_in = np.ones(regression.design.length, bool) if is_in is None else is_in
+    """Return the events and the observations or the exposure, in the marked rows or in all.
+
+    A row whose outcome was imputed is not counted.
+    """
+    is_in = regression.has_observed_outcome if is_in is None else is_in & regression.has_observed_outcome
     sizes = regression.sizes * is_in  # zero in the other rows
     events = events_of(regression)
     exposures = regression.exposures
     if exposures is not None:
-        counts = Tally(total=sizes @ exposures, events=sizes @ regression.response.values, is_exposure=True)
+        counts = Tally(
+            total=float(sizes @ exposures), events=float(sizes @ regression.response.values), is_exposure=True
+        )
     else:
-        counts = Tally(total=sizes.sum(), events=None if events is None else float(events @ is_in))
+        counts = Tally(total=float(sizes.sum()), events=None if events is None else float(events @ is_in))
     return extended(counts, groups=units.count(is_in).groups)
 
 

@@ -6,6 +6,7 @@ changed in every row, and the rows' fitted risks are averaged.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from math import isqrt
 from typing import Any
@@ -21,7 +22,7 @@ from workbench.fitting.parameters import averaged
 from workbench.formula.language.bases import mean_and_sd
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
-from workbench.formula.meaning.inputs import Input, inputs_of, round_step
+from workbench.formula.meaning.inputs import Input, input_of, inputs_of, round_step
 from workbench.likelihood.model import Variable
 from workbench.quantities.bands import wald_band
 from workbench.quantities.quoted_figures import average_contrast
@@ -85,10 +86,22 @@ class MeanSurface:
         self.frame = frame.iloc[self.rows]
         self.sizes = regression.population_sizes[self.rows]
         self.weights = None if regression.weights is None else regression.weights[self.rows]
-        self.inputs = inputs_of(regression, self.frame, self.weights)
+        self.inputs = [self._with_observed_typical(item) for item in inputs_of(regression, self.frame, self.weights)]
         in_terms = columns_in_terms(regression.formula)
         can_vary = [item for item in self.inputs if item.name in in_terms and len(item.labels) <= _MOST_LEVELS]
         self.varied_inputs = can_vary[:_MOST_PREDICTORS]
+
+    def observed(self, name: str) -> tuple[pd.Series, Array | None]:
+        """Return a column in these rows, with their weights. Imputed values are left out, unless it has no others."""
+        is_observed = self.regression.is_observed([name])[self.rows]
+        if is_observed.all() or not is_observed.any():
+            return self.frame[name], self.weights
+        return self.frame[name][is_observed], None if self.weights is None else self.weights[is_observed]
+
+    def _with_observed_typical(self, item: Input) -> Input:
+        if item.name not in self.regression.imputed:
+            return item
+        return replace(item, typical=input_of(self.regression, *self.observed(item.name)).typical)
 
     @cached_property
     def frames(self) -> list[pd.DataFrame]:
@@ -113,7 +126,8 @@ def curves_of(surface: MeanSurface) -> list[EffectCurve]:
     for item in surface.varied_inputs:
         values = item.values
         if not values:
-            least, most = np.quantile(surface.frame[item.name], _CURVE_QUANTILES, method="nearest")
+            column, _ = surface.observed(item.name)
+            least, most = np.quantile(column, _CURVE_QUANTILES, method="nearest")
             values = list(np.linspace(least, most, _CURVE_POINTS))
         with suppress(InputError):  # the rows may leave the formula's domain
             curves.extend(_curves_along(surface, item, values))
@@ -154,7 +168,8 @@ def risks_of(surface: MeanSurface) -> list[RiskEffect]:
             others = zip(item.labels[1:], item.values[1:], strict=True)
             changes = {f"{label} against {item.labels[0]}": value for label, value in others}
         else:
-            _, sd = mean_and_sd(surface.frame[item.name].to_numpy(float), surface.weights)
+            column, weights = surface.observed(item.name)
+            _, sd = mean_and_sd(column.to_numpy(float), weights)
             step = round_step(sd)
             before = risks_as_observed()
             changes = {f"up by {step:g}": partial(_raised, item.name, step)}

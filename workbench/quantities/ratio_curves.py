@@ -49,7 +49,8 @@ def ratio_curves(fit: Fit) -> tuple[RatioCurve, ...]:
         if varied.labels:
             continue
         reference = float(references.get(varied.name, _rounded(varied.typical)))
-        rug = weighted_quantiles(surface.frame[varied.name].to_numpy(float), surface.weights, _RUG)
+        column, weights = surface.observed(varied.name)
+        rug = weighted_quantiles(column.to_numpy(float), weights, _RUG)
         for subgroup in _subgroups(usage, inputs):
             with suppress(InputError):  # the rows may leave the formula's domain
                 curves += _curves(surface, varied.name, reference, rug, subgroup)

@@ -56,7 +56,7 @@ def regression_result(fit: Fit, regression: Regression) -> RegressionResult:
         withheld=_why_effects_are_withheld(fit, regression),
         tiny_sets=_tiny_sets(regression),
         survey=survey_record(regression),
-        propensity=propensity_record(regression),
+        propensity=propensity_record([table.regression for table in fit.tables if table.regression]),
     )
     if regression.kind.has_known_errors:
         result = extended(result, meta_analysis=meta_analysis(fit, regression))
@@ -117,6 +117,8 @@ def _description(regression: Regression, counter: UnitCounter) -> RegressionResu
         weights=regression.weight_column,
         has_survey_like_weights=has_survey_like_weights(regression),
         has_groups=bool(regression.groupings),
+        imputed=tuple(name for name in regression.imputed if name in (*regression.columns, *regression.question.by)),
+        has_imputed_outcome=not regression.has_observed_outcome.all(),
     )
 
 

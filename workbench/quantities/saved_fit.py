@@ -107,6 +107,7 @@ def _limit(limit: Limit | None) -> SavedLimit | None:
 
 def _formula(fit: Fit, regression: Regression) -> SavedFormula:
     numbers = regression.variables.frame[list(columns_of(tuple(regression.formula.predictors)))].select_dtypes("number")
+    observed = {name: regression.observed_values(name) for name in numbers}
     errors = regression.formula.standard_errors
     return extended(
         SavedFormula(
@@ -118,7 +119,7 @@ def _formula(fit: Fit, regression: Regression) -> SavedFormula:
             parameters=regression.targets.labels,
             groupings=tuple(saved_groupings(fit)) if regression.groupings else (),
             weights=regression.weight_column,
-            ranges={name: (column.min(), column.max()) for name, column in numbers.items()},
+            ranges={name: (column.min(), column.max()) for name, column in observed.items()},
             case_control=regression.question.case_control,
         ),
         standard_errors=errors.text if errors else None,

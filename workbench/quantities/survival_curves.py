@@ -30,6 +30,7 @@ from workbench.results.records.base import extended
 from workbench.results.records.regression_results import Survival, SurvivalGroup
 from workbench.results.records.report_data import Curve, SurvivalCurve, SurvivalPlot
 
+_ALL = "All"
 _MOST_GROUPS = 5
 _MOST_ARMS = 8  # of a named effect
 _FIRST_ROWS = 1000  # which are enough to show that most columns have many values
@@ -47,6 +48,16 @@ type _RisksOfGroup = Callable[[Array], Array | None]  # the same, of given rows
 
 
 def _groups(regression: Regression) -> tuple[str | None, dict[str, Array]]:
+    """Return the column that splits the curves, and the rows in which each of its levels and the outcome were seen."""
+    by, groups = _levels_of_splitting_column(regression)
+    if by is None:
+        return None, {}
+    is_observed = regression.has_observed_outcome & regression.is_observed([by])
+    observed = {level: is_in & is_observed for level, is_in in groups.items()}
+    return (by, observed) if all(is_in.any() for is_in in observed.values()) else (None, {})
+
+
+def _levels_of_splitting_column(regression: Regression) -> tuple[str | None, dict[str, Array]]:
     """Return the column that splits the curves, and which rows have each of its levels.
 
     It is that of a named effect, with the levels that are compared, or else the first predictor or stratum that has a
@@ -74,14 +85,10 @@ def survival_of(regression: Regression, observed: ObservedGroups) -> Survival | 
     by, groups = _groups(regression)
     summaries = [
         _summary(label, regression.units.count(is_in), observed.of(is_in))
-        for label, is_in in [*_all_rows(follow_up).items(), *groups.items()]
+        for label, is_in in [(_ALL, regression.has_observed_outcome), *groups.items()]
     ]
     survival = Survival(end=follow_up.stop.max(), groups=tuple(summaries))
     return extended(survival, by=by, has_late_entry=follow_up.has_late_entry)
-
-
-def _all_rows(follow_up: FollowUp) -> dict[str, Array]:
-    return {"All": np.ones(len(follow_up.stop), bool)}
 
 
 def _summary(label: str, n: int, rows: ObservedRows) -> SurvivalGroup:
@@ -109,7 +116,7 @@ def survival_plot(fit: Fit) -> SurvivalPlot | None:
         response.label,
         follow_up.under(regression.weighting),
         by,
-        groups,
+        groups or {_ALL: regression.has_observed_outcome},
         partial(_risks_of_formula, fit.representative, regression),
     )
 
@@ -127,7 +134,8 @@ def _plot_of_censored_variable(fit: Fit) -> SurvivalPlot | None:
         return None
     follow_up = FollowUp(outcome.values, ~outcome.is_mass)
     curves = _Curves(time_axis(follow_up, None), fit.options.level, marks_censoring=True)
-    return curves.plot(outcome.name, follow_up, None, {}, partial(_risks_of_variable, fit, uncensored))
+    all_rows = {_ALL: np.ones(len(follow_up.stop), bool)}
+    return curves.plot(outcome.name, follow_up, None, all_rows, partial(_risks_of_variable, fit, uncensored))
 
 
 @dataclass(frozen=True)
@@ -141,7 +149,6 @@ class _Curves:
     def plot(
         self, time_label: str, follow_up: FollowUp, by: str | None, groups: dict[str, Array], fitted: _FittedRisks
     ) -> SurvivalPlot:
-        groups = groups or _all_rows(follow_up)
         incidences = {label: Incidence.of(follow_up, is_in) for label, is_in in groups.items()}
         curves = tuple(
             self._curve(label, incidence, partial(fitted, _thinned(np.flatnonzero(groups[label]))))

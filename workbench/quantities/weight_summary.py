@@ -5,7 +5,8 @@ unweighted ones both before and after, so that only the means can move it. See A
 towards best practice when using inverse probability of treatment weighting".
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -19,7 +20,7 @@ from workbench.formula.regression import Regression
 from workbench.formula.weights.propensity import FittedPropensity
 from workbench.likelihood.weighting import SurveyDesign, kish_effective_size
 from workbench.results.numbering import MOST_NAMED
-from workbench.results.records.base import extended, updated
+from workbench.results.records.base import Record, extended, updated
 from workbench.results.records.weight_results import Balance, Propensity, PropensityGroup, Survey
 
 _BINS = np.linspace(0, 1, 21)
@@ -42,8 +43,53 @@ def survey_record(regression: Regression) -> Survey | None:
     )
 
 
-def propensity_record(regression: Regression) -> Propensity | None:
-    """Return the record of the regression's propensity weights, if it has any."""
+def propensity_record(tables: Sequence[Regression]) -> Propensity | None:
+    """Return the record of any propensity weights. After imputation, each figure is the mean over the tables."""
+    records = [record for regression in tables if (record := _propensity_in(regression))]
+    if len(records) <= 1:
+        return records[0] if records else None
+    rows: dict[tuple[str, str | None], list[Balance]] = {}
+    for record in records:
+        for row in record.balance:
+            rows.setdefault((row.variable, row.level), []).append(row)
+    reference, compared = (_mean_group([record.groups[i] for record in records]) for i in range(2))
+    return updated(
+        records[0],
+        groups=(reference, compared),
+        beyond_overlap=round(_mean_of(records, "beyond_overlap")),
+        balance=tuple(map(_mean_balance, rows.values())),
+    )
+
+
+def _mean_of(records: Sequence[Record], name: str) -> Any:
+    """Return the mean of a field, which is a number or a tuple of them."""
+    mean = np.mean([getattr(record, name) for record in records], axis=0)
+    return tuple(mean.tolist()) if mean.ndim else float(mean)
+
+
+def _mean_group(groups: Sequence[PropensityGroup]) -> PropensityGroup:
+    return PropensityGroup(
+        level=groups[0].level,
+        rows=round(_mean_of(groups, "rows")),
+        effective_rows=_mean_of(groups, "effective_rows"),
+        largest_weight=_mean_of(groups, "largest_weight"),
+        scores=_mean_of(groups, "scores"),
+        histogram=tuple(map(round, _mean_of(groups, "histogram"))),
+        weighted_histogram=_mean_of(groups, "weighted_histogram"),
+    )
+
+
+def _mean_balance(rows: Sequence[Balance]) -> Balance:
+    return updated(
+        rows[0],
+        means=_mean_of(rows, "means"),
+        weighted_means=_mean_of(rows, "weighted_means"),
+        before=_mean_of(rows, "before"),
+        after=_mean_of(rows, "after"),
+    )
+
+
+def _propensity_in(regression: Regression) -> Propensity | None:
     fitted, formula = regression.weighting, regression.question.propensity
     if not isinstance(fitted, FittedPropensity) or formula is None:
         return None

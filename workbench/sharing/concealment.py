@@ -16,6 +16,7 @@ from workbench.formula.language.terms import Formula, read_formula, term_label
 from workbench.formula.language.usage import columns_of
 from workbench.results.numbering import MOST_NAMED, Labels, Numbering
 from workbench.results.records.base import extended, updated
+from workbench.results.records.imputation_results import ImputedColumn
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ColumnSummary, ReportData
 from workbench.results.records.run_results import Results
@@ -71,8 +72,20 @@ class Concealment:
         """Return the results with numbers in place of the private labels."""
         results = self.numbering.applied(self._results)
         results = without_identifying_values(results, self._private_groupings(), self._named_columns)
+        if results.data and (imputation := results.data.imputation):
+            imputation = updated(imputation, columns=tuple(map(self._without_private_values, imputation.columns)))
+            results = updated(results, data=updated(results.data, imputation=imputation))
         numbered_columns = self._columns_of_numbered_strata() - self._named_columns
         return updated(results, models=tuple(_without_risks_of(numbered_columns, model) for model in results.models))
+
+    def _without_private_values(self, column: ImputedColumn) -> ImputedColumn:
+        """Return an imputed column without its values, if it labels groups or is an auxiliary one of many labels."""
+        is_private = column.name in self._private_groupings() or len(column.levels) > MOST_NAMED
+        if column.name in self._named_columns or not is_private:
+            return column
+        return ImputedColumn(
+            **column.model_dump(exclude_unset=True, exclude={"levels", "edges", "observed", "imputed"})
+        )
 
     def _private_groupings(self) -> set[str]:
         """Return the columns that label clusters, random effects, or strata that are numbered."""

@@ -4,13 +4,16 @@
 enough to report, and names the rows as the user knows them.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench.common.arrays import Array
 from workbench.common.confidence import critical_z
 from workbench.fitting.clusters import rows_holding
 from workbench.fitting.fit import Fit
+from workbench.formula.builder import declare
 from workbench.formula.language.usage import usages_of
 from workbench.formula.regression import Regression
 from workbench.inference.checks.outlying_rows import without_gross_rows
@@ -43,8 +46,12 @@ class _Change(NamedTuple):
         return self.shift >= _LARGE_SHIFT_ACROSS_ZERO or not has_similar_precision
 
 
-def influence_of(fit: Fit) -> Influence | None:
-    """Return the few outlying rows that decide an estimate, with the estimates without them. None if there are none."""
+def influence_of(whole: Fit) -> Influence | None:
+    """Return the few outlying rows that decide an estimate, with the estimates without them. None if there are none.
+
+    After imputation they are sought in one table, and the estimates without them are pooled over all.
+    """
+    fit = whole.representative
     if fit.mle.maximum is None or fit.model.weighting:  # the search judges shifts by the model's own errors
         return None
     outlying = without_gross_rows(fit.mle.maximum, fit.options.seed)
@@ -66,11 +73,29 @@ def influence_of(fit: Fit) -> Influence | None:
     if not changes:
         return None
     changes.sort(key=lambda change: -change.shift)
-    return Influence(
-        rows=tuple(_row_name(fit, int(row)) for row in rows[:_MOST_NAMED]),
-        count=len(rows),
-        without={without.label: Shift(estimate=without.value, se=without.se) for _, without in changes},
-    )
+    shifts = {without.label: Shift(estimate=without.value, se=without.se) for _, without in changes}
+    if fit is not whole:
+        shifts = _pooled_without(whole, rows, list(shifts))
+    if not shifts:
+        return None
+    names = tuple(_row_name(fit, int(row)) for row in rows[:_MOST_NAMED])
+    return Influence(rows=names, count=len(rows), without=shifts)
+
+
+def _pooled_without(pooled: Fit, rows: Array, labels: list[str]) -> dict[str, Shift]:
+    """Return these parameters' pooled estimates, as far as they have any, once those rows are out of every table."""
+    regression = pooled.regression
+    assert regression
+    kept = regression.of_rows(np.setdiff1d(np.arange(regression.design.length), rows))
+    kept = replace(kept, question=replace(kept.question, effects={}, by=()))
+    options = replace(pooled.options, sample=False, profile=False, derive=())
+    estimates = pooled.alike(declare(pooled.name, kept), options, None).mle.record.parameters
+    shifts = {}
+    for label in labels:
+        estimate = estimates.get(label)
+        if estimate and estimate.estimate is not None and estimate.se is not None:
+            shifts[label] = Shift(estimate=estimate.estimate, se=estimate.se)
+    return shifts
 
 
 def _row_name(fit: Fit, row: int) -> str:

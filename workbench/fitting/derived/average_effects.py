@@ -140,12 +140,16 @@ def comparisons_of(regression: Regression, exposure: Exposure, outcome: str | No
     """
     reference, *levels = exposure.values
     column = regression.variables.frame[exposure.column]
-    populations: list[tuple[Subgroup | None, Array | slice]] = [(None, slice(None)), *subgroups_of(regression).items()]
-    for subgroup, rows in populations:
-        is_seen = {label: exposure.is_seen(label, column.iloc[rows]) for label in exposure.values}
+    populations: dict[Subgroup | None, Array] = {None: np.arange(len(column))}
+    for subgroup, rows in subgroups_of(regression).items():
+        populations[subgroup] = rows[regression.is_observed([subgroup.column])[rows]]
+    has_own_value = regression.is_observed([exposure.column])
+    for population, rows in populations.items():
+        seen = column.iloc[rows[has_own_value[rows]]]
+        is_seen = {label: exposure.is_seen(label, seen) for label in exposure.values}
         size = round(regression.sizes[rows].sum())
         for level in levels:
-            comparison = _comparison(regression, exposure, _Key(level, subgroup, outcome), size)
+            comparison = _comparison(regression, exposure, _Key(level, population, outcome), size)
             yield extended(comparison, is_extrapolated=not (is_seen[reference] and is_seen[level]))
 
 

@@ -31,6 +31,12 @@ def check_imputation_request(request: Request) -> None:
         )
 
 
+def could_add_impute(request: Request, formulas: Sequence[Formula]) -> bool:
+    """Return whether a request has no imputation, and nothing that would be refused beside --impute."""
+    has_one_outcome = len({str(formula.outcome) for formula in formulas}) == 1
+    return has_one_outcome and not (request.impute or request.imputed or request.weights or request.se)
+
+
 def auxiliary_columns(text: str) -> list[str]:
     """Return the columns that the text of --auxiliary names."""
     try:

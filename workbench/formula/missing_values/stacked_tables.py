@@ -75,6 +75,13 @@ def read_stack(table: Table, column: str, needs: Needs) -> Stack:
         if is_imputed.any():
             cells = observed[name].astype("boolean") if pd.api.types.is_bool_dtype(observed[name]) else observed[name]
             observed[name] = cells.mask(is_imputed)
+    for formula in needs.formulas:
+        is_imputed = observed.isna() & first.to_fit.variables.frame.notna()
+        if formula.is_timed and is_imputed[formula.outcome.columns].any(axis=1).all():
+            raise InputError(
+                f"Every row's {formula.outcome} differs between the tables of --imputed, so no follow-up was observed. "
+                'If the times are known within intervals, fit those: Surv(left, right, type = "interval2").'
+            )
     return Stack(column, tables, observed, original is not None)
 
 

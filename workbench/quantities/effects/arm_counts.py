@@ -10,10 +10,18 @@ from workbench.results.records.base import extended
 from workbench.results.records.subgroup_results import ArmCounts
 
 
-def arm_counts(regression: Regression, exposure: Exposure, level: str, rows: Array) -> tuple[ArmCounts, ...]:
-    """Return the counts of these rows at a level and at the reference. An amount has no arms, so all count as one."""
+def arm_counts(
+    regression: Regression, exposure: Exposure, level: str, by: str | None, rows: Array
+) -> tuple[ArmCounts, ...]:
+    """Return the counts of a subgroup's rows at a level and at the reference. An amount has no arms, so has one count.
+
+    A row is not counted if its outcome, its arm, or its value of the column `by` was imputed.
+    """
+    is_observed = regression.has_observed_outcome & regression.is_observed([by] if by else [])
+    rows = rows[is_observed[rows]]
     if exposure.is_amount:
         return (_counts(regression, rows),)
+    rows = rows[regression.is_observed([exposure.column])[rows]]
     column = regression.variables.frame[exposure.column].iloc[rows]
     arms = {label: rows[(column == exposure.values[label]).to_numpy(bool)] for label in (level, exposure.reference)}
     return tuple(extended(_counts(regression, rows_of_arm), level=label) for label, rows_of_arm in arms.items())

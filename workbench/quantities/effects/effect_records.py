@@ -64,7 +64,7 @@ def _effects(
     positions = np.arange(regression.design.length)
     units: dict[Subgroup | None, Units] = {None: counter.count_all()}
     for subgroup, rows in subgroups_of(regression).items():
-        units[subgroup] = counter.count(np.isin(positions, rows))
+        units[subgroup] = counter.count(np.isin(positions, rows) & regression.is_observed([subgroup.column]))
     for outcome in regression.response.levels or [None]:
         comparisons = tuple(
             extended(comparison, units=units[subgroup_of(comparison)])

@@ -44,6 +44,7 @@ class ObservedEffects:
         """Return the counts at each value of each exposure, and the crude counterpart of each overall quantity.
 
         An amount, such as an age of 50, has no rows of its own. So this is None if every exposure is an amount.
+        A row whose exposure or outcome was imputed is in no group.
         """
         regression = self._regression
         groups: dict[str, ObservedGroup] = {}
@@ -54,7 +55,12 @@ class ObservedEffects:
                 continue
             name = exposure.column
             column = regression.variables.frame[name]
-            rows_by_level = {level: (column == value).to_numpy(bool) for level, value in exposure.values.items()}
+            is_observed = regression.has_observed_outcome & regression.is_observed([name])
+            rows_by_level = {
+                level: is_observed & (column == value).to_numpy(bool) for level, value in exposure.values.items()
+            }
+            if not all(rows.any() for rows in rows_by_level.values()):
+                continue
             counted = [self._group(name, level, is_in) for level, is_in in rows_by_level.items()]
             overall = {label: each for label, each in quantities.items() if each.column == name and not each.subgroup}
             if regression.response.follow_up:

@@ -2,7 +2,7 @@
 
 Where some kind of row never has one of the values, its outcome under that value is an extrapolation. The other columns
 are examined one at a time. Of a column of labels, the levels in which the value never occurs are found. Of an amount,
-the rows that lie outside its range among those with the value are.
+the rows that lie outside its range among those with the value are. Imputed values take no part.
 """
 
 from collections.abc import Iterator
@@ -38,7 +38,6 @@ def unexposed_rows(regression: Regression, exposure: Exposure) -> tuple[Unexpose
 def _unexposed(regression: Regression, exposure: Exposure) -> Iterator[Unexposed]:
     formula = regression.formula
     frame = regression.variables.frame
-    sizes = regression.sizes
     strata = [node for node in formula.predictors if node.text == "strata"]
     group_columns = set(columns_of((*formula.groups, *strata)))
     other_columns = (columns_in_terms(formula) | group_columns) - {exposure.column}
@@ -46,11 +45,16 @@ def _unexposed(regression: Regression, exposure: Exposure) -> Iterator[Unexposed
     for item in inputs_of(regression, frame, regression.weights):
         if item.name not in other_columns:
             continue
-        codes = pd.Index(item.values).get_indexer(frame[item.name]) if item.labels else None
+        is_observed = regression.is_observed([exposure.column, item.name])
+        column, sizes = frame[item.name][is_observed], regression.sizes[is_observed]
+        codes = pd.Index(item.values).get_indexer(column) if item.labels else None
         labels = [] if item.name in group_columns else item.labels  # a group's label may be an identifier
-        for level, is_exposed in has_value.items():
+        for level, in_all_rows in has_value.items():
+            is_exposed = in_all_rows[is_observed]
+            if not is_exposed.any():
+                continue
             if codes is None:
-                rows = _beyond_range(level, item.name, frame[item.name].to_numpy(float), is_exposed, sizes)
+                rows = _beyond_range(level, item.name, column.to_numpy(float), is_exposed, sizes)
             else:
                 rows = _in_levels_without_value(level, item.name, codes, labels, is_exposed, sizes)
             if rows:
@@ -62,7 +66,7 @@ def _in_levels_without_value(
 ) -> Unexposed | None:
     """Return the rows in the column's levels that have no exposed row, unless they are few and chance explains them."""
     totals = np.bincount(codes, sizes)
-    (lacking,) = np.nonzero(np.bincount(codes, is_exposed) == 0)
+    (lacking,) = np.nonzero((np.bincount(codes, is_exposed) == 0) & (totals > 0))
     count = totals[lacking].sum()
     share = count / sizes.sum()
     exposed_share = sizes[is_exposed].sum() / sizes.sum()

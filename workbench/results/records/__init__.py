@@ -15,6 +15,7 @@ observed_results    What the data show with no model.
 time_results        The fit of a competing event, and the kinds of censored time.
 meta_results        The summary of a meta-analysis.
 weight_results      A survey's design, and propensity weights.
+imputation_results  What was imputed, and the fit of the complete cases.
 descriptions        What a formula's numbers mean.
 p_value_results     Tests and their p-values.
 reported            Which interval and which p-value are reported.

@@ -39,6 +39,7 @@ class Missing(Record):
     total: int
     unit: Literal["row", "observation"] = "row"  # under frequency weights, the latter
     rows: int | None = None  # that were lost, where the unit is the observation
+    imputable: int = 0  # of the lost rows, those that --impute would keep, if it could be given
 
 
 class GroupEffect(Record):
@@ -119,6 +120,11 @@ class ModelResult(Record):
         """Whether it is under a survey's design or propensity weights, and so has nothing that needs a likelihood."""
         regression = self.regression
         return self.mle.is_weighted or bool(regression and (regression.survey or regression.propensity))
+
+    @property
+    def is_imputed(self) -> bool:
+        """Whether it is pooled over completed tables."""
+        return self.mle.pooling is not None
 
     @property
     def is_partial(self) -> bool:

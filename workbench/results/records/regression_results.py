@@ -15,6 +15,7 @@ from workbench.results.records.descriptions import (
     Units,
 )
 from workbench.results.records.effect_results import Comparison, NamedEffect, Observed
+from workbench.results.records.imputation_results import CompleteCases
 from workbench.results.records.meta_results import MetaAnalysis
 from workbench.results.records.observed_results import ObservedTimes
 from workbench.results.records.p_value_results import TermTest
@@ -115,6 +116,9 @@ class RegressionResult(Record):
     weights: str | None = None  # the column of frequencies
     survey: Survey | None = None
     propensity: Propensity | None = None
+    imputed: tuple[str, ...] = ()  # its columns that have imputed values, which no observed figure counts
+    has_imputed_outcome: bool = False
+    complete_cases: CompleteCases | None = None
     has_groups: bool = False  # whether it has random effects
     risk_rows: int | None = None  # where the risks are averaged over a sample of the rows
     has_survey_like_weights: bool = False

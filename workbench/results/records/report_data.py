@@ -287,3 +287,4 @@ class ReportData(Record):
     columns: tuple[ColumnSummary, ...]
     models: tuple[ModelReportData, ...]  # in the order of the models in results.json
     characteristics: Characteristics | None = None
+    sweeps: dict[str, tuple[Series, ...]] = {}  # by column and for some tables, its imputed values' mean at each sweep

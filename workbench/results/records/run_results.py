@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from workbench.results.records.base import MaybeNumber, Number, Record
+from workbench.results.records.imputation_results import Imputation
 from workbench.results.records.model_results import Missing, ModelResult
 from workbench.results.records.p_value_results import PValues
 from workbench.results.records.saved_options import SavedOptions
@@ -71,6 +72,12 @@ class Data(Record):
     missing: Missing | None = None
     totals_left_out: int = 0  # rows that were sums of others, and are not among those read
     notes: tuple[str, ...] = ()  # what was changed or assumed in reading it
+    imputation: Imputation | None = None
+
+    @property
+    def rows_per_table(self) -> int:
+        """How many rows were read or, of a stack of completed tables, how many each of those has."""
+        return (self.imputation.rows_per_table if self.imputation else None) or self.rows_read
 
 
 class Provenance(Record):
@@ -120,6 +127,16 @@ class Results(Record):
     def is_weighted(self) -> bool:
         """Whether its models are under a survey's design or propensity weights. All are, or none."""
         return any(model.is_weighted for model in self.models)
+
+    @property
+    def imputation(self) -> Imputation | None:
+        """The record of the completed tables, if the models were fitted to several."""
+        return self.data.imputation if self.data else None
+
+    @property
+    def is_imputed(self) -> bool:
+        """Whether its models are pooled over completed tables. All are, or none."""
+        return self.imputation is not None
 
     @property
     def scored_model(self) -> ModelResult | None:
