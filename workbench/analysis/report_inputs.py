@@ -63,10 +63,14 @@ def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> 
         data = _with_main_figures(data, fit, prominence.has_calculator, faults)
         data = _with_special_figures(data, fit, faults)
     # Under weights another prior would need another rescaling, and after imputation another posterior in each table.
-    if prominence.is_pictured and not fit.model.weighting and len(fit.tables) == 1:
+    if prominence.is_pictured and _has_one_likelihood(fit):
         work = partial(live_priors, fit, record, prominence.most_priors, prominence.dragged_priors)
         data = extended(data, live_priors=faults.attempt("the prior to drag", work) or ())
     return extended(data, faults=tuple(faults.messages))
+
+
+def _has_one_likelihood(fit: Fit) -> bool:
+    return not fit.model.weighting and len(fit.tables) == 1
 
 
 def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, faults: Faults) -> ModelReportData:
@@ -80,7 +84,7 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     search = None
     separation = None
     if maximum:
-        if len(maximum.x) and not maximum.held.size and not fit.model.weighting:
+        if len(maximum.x) and not maximum.held.size and _has_one_likelihood(fit):
             search = attempt("the search's path", partial(search_path, maximum))
         separation = attempt("the figure of separation", partial(separation_plot, maximum))
     return ModelReportData(
@@ -99,7 +103,7 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
 def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> ModelReportData:
     """Return the data with those of the remaining figures that apply to this model."""
     attempt = faults.attempt
-    maximum = fit.mle.maximum
+    maximum = fit.mle.maximum if len(fit.tables) == 1 else None
     return extended(
         data,
         survival=attempt("the survival curves", partial(survival_plot, fit)),

@@ -114,6 +114,8 @@ def _with_few_events(test: LrTest, null: Fit, alternative: Fit, statistic: float
             test = extended(test, p_simulated=simulated.p, p_simulated_error=simulated.error, needs_simulation=True)
         elif sparse.has_few_events and statistic > 0 and not test.boundary:
             remark = "With so few events the χ² p-value may be too small, so only one from --simulate is relied on."
+            if len(alternative.tables) > 1:
+                remark = "With so few events the pooled p-value may be too small, so it is not relied on."
             test = extended(_with_remark(test, remark), needs_simulation=True)
     return test
 
@@ -220,11 +222,8 @@ def _asymptotic_test(null: Fit, alternative: Fit, statistic: float, df: int, nes
         return _with_remark(test, f"{why_no_chi_square}, so no χ² distribution holds. --simulate gives a p-value.")
     if not is_regular:
         subject = listing(names_at(model, without_effect)) or "a combination of its parameters"
-        return _with_remark(
-            test,
-            f"Where {alternative.name} equals {null.name}, {subject} has no meaning, so no χ² distribution "
-            "holds. --simulate gives a p-value.",
-        )
+        remark = f"Where {alternative.name} equals {null.name}, {subject} has no meaning, so no χ² distribution holds."
+        return _with_remark(test, f"{remark} --simulate gives a p-value." if len(alternative.tables) == 1 else remark)
     if len(nested.on_boundary) > 1:
         return _with_remark(test, "With several parameters on a boundary, this p-value errs on the high side.")
     if null.mle.gaussian and alternative.mle.gaussian and _have_proportional_variances(null, alternative):

@@ -93,6 +93,7 @@ def _patterns(gaps: pd.DataFrame) -> tuple[Pattern, ...]:
 
 
 def _with_method(record: ImputedColumn, column: IncompleteColumn, task: ToImpute) -> ImputedColumn:
+    record = extended(record, has_labels=column.levels is not None)
     return extended(record, method=_method(column), per=column.grouping, is_auxiliary=column.name in task.auxiliary)
 
 

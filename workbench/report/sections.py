@@ -10,8 +10,8 @@ To add a table, write the function that builds it in `tables`, and add one `Tabl
 from collections.abc import Iterator
 
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.method_names import estimation_name, posterior_name
 from workbench.report.names.numbers import level_text
-from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.report.section_parts import Passage, Printed, Report, Section, SideBySide, Table, always
 from workbench.report.tables import (
     answer,
@@ -21,6 +21,7 @@ from workbench.report.tables import (
     competing_tables,
     effect_tables,
     estimate_tables,
+    imputation_tables,
     meta_tables,
     model_effects,
     prediction_tables,
@@ -59,12 +60,15 @@ def _criteria_caption(report: Report) -> str:
 
 
 def _nested_tests_name(report: Report) -> str:
-    return "Wald tests of nested models" if report.results.is_weighted else "Likelihood ratio tests"
+    name = "Wald tests of nested models" if report.results.is_weighted else "Likelihood ratio tests"
+    return f"{name}, pooled" if report.results.is_imputed else name
 
 
 def _curves_title(report: Report) -> str:
     if report.results.is_weighted:
         return "Prior and pseudo-posterior"
+    if report.results.is_imputed:
+        return "Prior and posterior"
     return "Likelihood, prior and posterior" if report.has_posterior else "Likelihood and prior"
 
 
@@ -126,6 +130,20 @@ OPENING_SECTIONS = (
         "answer",
         lambda report: "The estimates, both ways" if report.has_posterior else "The estimates",
         (SideBySide("answer", (ANSWER, Passage("forest"))), Passage("fitted_curves")),
+        findings_follow=True,
+    ),
+    Section(
+        "imputation",
+        "With and without imputation",
+        (
+            Table(
+                "complete_cases",
+                lambda report: imputation_tables.complete_case_table(report.results, report.most_answer_rows),
+                caption=imputation_tables.COMPLETE_CASES_CAPTION,
+                printed=Printed("Complete cases, and pooled", when="always"),
+                after="guide",
+            ),
+        ),
         findings_follow=True,
     ),
     Section(
@@ -271,6 +289,35 @@ DETAIL_SECTIONS = (
             ),
         ),
         also_if=always,
+        starts_open=always,
+    ),
+    Section(
+        "missing",
+        "The missing values",
+        (
+            Passage("guide"),
+            Table(
+                "missing_columns",
+                lambda report: imputation_tables.missing_column_table(report.results),
+                caption=imputation_tables.COLUMNS_CAPTION,
+                after="distributions",
+            ),
+            Table(
+                "narrow_missing_columns",
+                lambda report: imputation_tables.missing_column_table(report.results, names_methods=False),
+                caption=None,
+                printed=Printed("Missing values", when="always", most_rows=40),
+            ),
+            Table(
+                "patterns",
+                lambda report: imputation_tables.pattern_table(report.results),
+                caption=imputation_tables.PATTERNS_CAPTION,
+                printed=Printed("Patterns of missing values"),
+                heading="Patterns",
+                after="patterns",
+            ),
+            Passage("convergence"),
+        ),
         starts_open=always,
     ),
     Section("models", "The models", (Passage("equations"),), also_if=always, starts_open=_models_are_brief),

@@ -119,10 +119,18 @@ def _notes_on_weights(regression: RegressionResult | None) -> Iterator[str]:
         yield "No figure here has the propensity weights."
 
 
+def _notes_on_imputation(sample: Characteristics) -> Iterator[str]:
+    yield "The summaries are of observed values, in the rows that were analysed. An imputed value counts as missing."
+    if sample.groups and (ungrouped := sample.sizes[0] - sum(sample.sizes[1:])):
+        yield f"The {ungrouped:,} whose group was imputed are only in the first column."
+
+
 def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
     is_formula = _regression(results) is not None
     yield from _notes_on_weights(_regression(results))
-    if not any(column.missing[0] for column in sample.columns):
+    if results.is_imputed:
+        yield from _notes_on_imputation(sample)
+    elif not any(column.missing[0] for column in sample.columns):
         if not any(column.unknown for column in sample.columns):
             yield "No value is missing."
     elif is_formula:
@@ -184,7 +192,8 @@ def _rows(column: Characteristic, sample: Characteristics, regression: Regressio
     if not is_the_grouping:
         yield from _level_rows(column, sample, gap)
     if column.unknown:
-        yield _Row(f"{column.name}, missing", [f"{count:,}" for count in column.unknown])
+        counts = column.unknown[:1] if is_the_grouping else column.unknown
+        yield _Row(f"{column.name}, missing", [f"{count:,}" for count in counts])
     if column.missing[0]:
         counts = column.missing[:1] if is_the_grouping else column.missing
         yield _Row(f"{column.name}, {_missing_words(column, sample, regression)}", [f"{count:,}" for count in counts])
@@ -208,7 +217,8 @@ def _level_rows(column: Characteristic, sample: Characteristics, gap: str) -> It
     if len(column.levels) > 1:  # the percentages are of the values that are known
         totals = tuple(map(sum, zip(*column.levels.values(), strict=True)))
     else:
-        totals = column.sizes or sample.sizes
+        unknown = column.unknown or (0,) * len(sample.sizes)
+        totals = tuple(size - gaps for size, gaps in zip(column.sizes or sample.sizes, unknown, strict=True))
     for level in natural_order(list(column.levels)):
         cells = []
         for i, (count, total) in enumerate(zip(column.levels[level], totals, strict=True)):

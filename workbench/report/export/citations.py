@@ -14,10 +14,12 @@ from workbench.report.export.blocks import Picture, Table
 _TOPICS = (
     "opening",
     "sample",
+    "missing",
     "weights",
     "meta-analysis",
     "survival",
     "answer",
+    "imputation",
     "subgroups",
     "models",
     "comparison",

@@ -23,6 +23,7 @@ from workbench.report.names.contrast_words import (
 )
 from workbench.report.names.effect_numbers import as_observed, at_mle
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.imputation_words import without_imputed_rows
 from workbench.report.names.measures import (
     adjustment_word,
     conditioning,
@@ -109,7 +110,8 @@ def _contrast_table(
     results: Results, model: ModelResult, regression: RegressionResult, model_data: ModelReportData
 ) -> TextTable:
     sources: list[Predictor | Crude] = [*regression.predictors.values(), *model_data.crude.values()]
-    marks = IntervalMarks(contrast.interval_kind for source in sources for contrast in source.contrasts)
+    kinds = (contrast.interval_kind for source in sources for contrast in source.contrasts)
+    marks = IntervalMarks(kinds, results.is_imputed)
     rows = []
     for name, predictor in predictors_with_rows(regression.predictors.items()):
         rows += _predictor_rows(name, predictor, model_data, regression, marks)
@@ -212,6 +214,10 @@ def _notes(
         yield from model_data.crude_faults
     if regression.survey:
         yield "The counts are of the sample, and every estimate has the survey's weights."
+    if imputation := results.imputation:
+        yield f"Every estimate is pooled over {imputation.tables} imputations."
+        with_levels = [name for name, crude in model_data.crude.items() if crude.tallies]
+        yield from without_imputed_rows(regression, with_levels, "The counts")
     yield from marks.key()
     is_simulated = any(predictor.association.is_simulated for predictor in regression.predictors.values())
     if is_simulated:
@@ -243,9 +249,8 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
         for comparison in effect.comparisons
         if not effect.is_amount and comparison.subgroup is None
     ]
-    marks = IntervalMarks(
-        at_mle(model, label).kind for _, comparison in overall for label in reported_labels(model, comparison)
-    )
+    kinds = (at_mle(model, label).kind for _, comparison in overall for label in reported_labels(model, comparison))
+    marks = IntervalMarks(kinds, results.is_imputed)
     rows = []
     for effect, comparison in overall:
         outcome = effect_outcome(regression, effect)
@@ -261,6 +266,7 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
     source = "weighted model" if regression.propensity else "model"
     notes = [
         _crude_method(model, regression),
+        *without_imputed_rows(regression, [effect.column for effect, _ in overall], "They"),
         f"Standardised ones are the {source}'s, averaged {averaged_over(regression)}.",
         *marks.key(),
     ]

@@ -90,7 +90,8 @@ def _other_parameters(model: ModelResult, regression: RegressionResult) -> list[
 
 def _how_to_predict(regression: RegressionResult, equation: FittedEquation) -> Iterator[str]:
     family = FAMILIES[regression.family]
-    yield "The linear predictor, LP, is the sum of each term times its maximum likelihood coefficient."
+    method = "pooled" if regression.imputed else "maximum likelihood"
+    yield f"The linear predictor, LP, is the sum of each term times its {method} coefficient."
     for linear in equation.predictors:
         if linear.part:
             link = family.further[linear.part].links[0]

@@ -28,15 +28,16 @@ from workbench.report.findings.opening import findings
 from workbench.report.names.contrast_words import predictors_with_rows
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.meta_words import main_meta_analyses
+from workbench.report.names.method_names import estimation_name, interval_name, posterior_name
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
 from workbench.report.names.reported_tests import interaction_tests
-from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.report.tables import (
     check_tables,
     class_tables,
     comparison_tables,
+    imputation_tables,
     prediction_tables,
     survival_tables,
     weight_tables,
@@ -60,6 +61,7 @@ _MOST_PANELS = 4  # of each kind of figure
 # What several tables and figures show, so that one sentence cites them all.
 _TIME_TO_EVENT = "the time to the event"
 _BALANCE = "the overlap and the balance of the groups"
+_MISSING = "the missing values"
 _ESTIMATES = "the estimates"
 _CURVES = "the fitted curves"
 _SUBGROUPS = "the subgroups"
@@ -136,6 +138,15 @@ def _tables(results: Results, report_data: ReportData) -> Iterator[Exhibit]:
     yield Exhibit(
         "sample", "the flow from the data to the analysis", Table("From the data to the analysis", flow_table(results))
     )
+    table = Table(
+        imputation_tables.COLUMNS_CAPTION, imputation_tables.missing_column_table(results, names_methods=False)
+    )
+    yield Exhibit("missing", _MISSING, table)
+    yield Exhibit(
+        "missing", _MISSING, Table(imputation_tables.PATTERNS_CAPTION, imputation_tables.pattern_table(results))
+    )
+    table = Table(imputation_tables.COMPLETE_CASES_CAPTION, imputation_tables.complete_case_table(results, _MOST_ROWS))
+    yield Exhibit("imputation", "the complete-case estimates beside the pooled ones", table)
     yield Exhibit("weights", _BALANCE, Table(weight_tables.BALANCE_CAPTION, weight_tables.balance_table(results)))
     table = Table(weight_tables.WEIGHTED_EFFECT_CAPTION, weight_tables.weighted_effect_table(results))
     yield Exhibit("answer", _ESTIMATES, table)
@@ -187,7 +198,8 @@ def _has_only_contrasts(model: ModelResult) -> bool:
 
 
 def _method(results: Results) -> str:
-    return "REML or maximum likelihood" if has_reml_estimates(results) else estimation_name(results)
+    is_by_reml = has_reml_estimates(results) and not results.is_imputed
+    return "REML or maximum likelihood" if is_by_reml else estimation_name(results)
 
 
 def _estimates(results: Results) -> Table:
@@ -236,8 +248,8 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
         "ratio_curves": _FigureKind(
             "answer",
             _CURVES,
-            f"The fitted curve for {{}}. The dot is the reference value, the band is a {coverage} Wald interval, and "
-            "the ticks are at the percentiles of the data",
+            f"The fitted curve for {{}}. The dot is the reference value, the band is a {coverage} "
+            f"{interval_name('wald', results.is_imputed)} interval, and the ticks are at the percentiles of the data",
         ),
         "fitted_curves": _FigureKind(
             "answer",
@@ -251,6 +263,8 @@ def _figure_kinds(results: Results, cohorts: Sequence[Cohort]) -> dict[str, _Fig
     if any(_is_for_prediction(model, cohorts) for model in answering(results)):
         legend = [LegendEntry("As fitted", canvas.LIKELIHOOD), LegendEntry("Each row left out", canvas.POSTERIOR)]
         caption = "{}. Performance in the development data"
+        if results.is_imputed:
+            caption += ", in one of the completed tables"
         kinds["discrimination"] = _FigureKind("prediction", _PERFORMANCE, caption, legend)
     if not any(model.regression for model in results.models):
         legend = [

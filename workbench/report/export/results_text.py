@@ -58,6 +58,8 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
     """Yield the cautions, the advice, and what else the authors must decide."""
     yield from results.finding_texts("caution")
     yield from (finding.text for finding in results.findings if finding.kind == "result" and finding.is_advice)
+    if results.imputation and results.imputation.source == "file":
+        yield "The workbench does not know how the tables were imputed. Describe that in the methods, where it says so."
     main_names = [model.name for model in answering_models(results)]
     if 0 < len(main_names) < len(results.models) and not any(model.is_chosen for model in results.models):
         yield (

@@ -137,7 +137,7 @@ def shifts(title: str, differences: list[Difference]) -> Panel:
     modes = np.array([difference.pull for difference in drawn])
     means = modes + np.array([difference.skew for difference in drawn])
 
-    axes = new_axes(title, height=0.75 + 0.3 * len(drawn), left=0.2, x_label="Standard errors from the MLE")
+    axes = new_axes(title, height=0.75 + 0.3 * len(drawn), left=0.2, x_label="Standard errors from the estimate")
     axes.axvspan(-NOTABLE_SHIFT, NOTABLE_SHIFT, color=FAINT, alpha=0.45, linewidth=0)
     axes.axvline(0, color=LIKELIHOOD, linewidth=0.9)
     axes.hlines(heights + 0.12, 0, modes, color=PRIOR, linewidth=3.5)

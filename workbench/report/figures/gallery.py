@@ -14,6 +14,7 @@ from workbench.report.figures import (
     estimate_figures,
     fit_figures,
     group_figures,
+    imputation_figures,
     kaplan_meier_figure,
     meta_figures,
     regression_figures,
@@ -78,6 +79,7 @@ def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
     if described and described.propensity:
         yield _Drawing("weights", partial(weight_figures.overlap, described, described.propensity))
         yield _Drawing("weights", partial(weight_figures.balance, described, described.propensity))
+    yield from _of_imputation(results, report_data)
     metas = main_meta_analyses(results)
     for meta in [meta for meta in metas if meta.record.is_pooled] or metas:
         yield _Drawing("studies", partial(meta_figures.forest_plot, meta, results.level))
@@ -93,6 +95,18 @@ def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
         if shifts := [difference for difference in explained if difference.model is model]:
             yield _Drawing("shifts", partial(estimate_figures.shifts, model.name, shifts))
         yield from _ModelGallery(model, data, len(pictured), results.level, is_main=model.name in main_names).drawings()
+
+
+def _of_imputation(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
+    imputation = results.imputation
+    if imputation is None:
+        return
+    yield _Drawing("patterns", partial(imputation_figures.patterns, results, imputation))
+    for column in sorted(imputation.columns, key=lambda column: -column.missing)[: imputation_figures.MOST_COLUMNS]:
+        name = column_words(results.models[0], column.name)
+        yield _Drawing("imputed", partial(imputation_figures.distributions, name, column))
+        if traces := report_data.sweeps.get(column.name):
+            yield _Drawing("sweeps", partial(imputation_figures.sweeps, name, traces, column.has_labels))
 
 
 class _ModelGallery:
@@ -162,7 +176,8 @@ class _ModelGallery:
     def _of_computation(self) -> Iterator[_Drawing]:
         if self.data.search:
             yield _Drawing("search", partial(computation_figures.search_paths, self.name, self.data.search))
-        if posterior := self.model.posterior:
+        # A mixture's draws are shuffled, so they would always look mixed.
+        if (posterior := self.model.posterior) and not self.model.is_imputed:
             curves = self.data.curves[: self.most_panels]
             yield _Drawing("traces", partial(computation_figures.traces, self.name, curves, len(posterior.parameters)))
 

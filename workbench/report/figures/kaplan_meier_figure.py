@@ -17,6 +17,7 @@ from matplotlib.lines import Line2D
 from workbench.common.words import capitalised, terminal_safe
 from workbench.report.figures.canvas import FULL_WIDTH, INK, LIKELIHOOD, Panel, new_axes, text_width
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.imputation_words import without_imputed_rows
 from workbench.report.names.numbers import level_text, p_phrase
 from workbench.report.names.observed_words import leading_log_rank, may_count_repeats, tests_of
 from workbench.report.names.quantity_names import competing_event_words, event_words
@@ -98,6 +99,10 @@ def _caption(plot: SurvivalPlot, regression: RegressionResult | None, confidence
             f"{estimates} with the {weights} weights, and the unweighted numbers at risk.",
             "There are no bands, since the usual ones do not hold under weights.",
         ]
+    if regression:
+        sentences += without_imputed_rows(regression, [plot.by] if plot.by else [], "The curves")
+        if regression.propensity and regression.imputed:
+            sentences.append("The weights are those of one completed table.")
     if regression and may_count_repeats(regression):
         sentences.append("Every event counts, so if a person can have several, this is not the time to the first.")
     if any(group.censored for group in plot.groups):

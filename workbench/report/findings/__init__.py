@@ -24,5 +24,6 @@ group_cautions     Cautions that the groups are few or small.
 place_cautions     What is said of a discrete parameter, a change point or a kink.
 robust_errors      What is said where robust standard errors are reported.
 weight_findings    What is said of a survey's design, and of propensity weights.
+imputation_findings What is said of imputed values, and of pooling.
 cohort_findings    Those of `workbench validate`.
 """

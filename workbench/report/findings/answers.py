@@ -24,10 +24,10 @@ from workbench.report.names.contrast_words import contrast_subject
 from workbench.report.names.effect_numbers import at_mle, in_posterior
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.meta_words import MetaWords, main_meta_analyses
+from workbench.report.names.method_names import estimate_noun, estimation_name, posterior_name
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import phrase_of_test, probability
 from workbench.report.names.quantity_names import prose_name
-from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.results.answer_quantities import MOST_QUANTITIES, arrays_holding, main_labels, select_for_answer
 from workbench.results.main_models import answering_models, best_with, main_models
 from workbench.results.records.model_results import ModelResult
@@ -114,7 +114,7 @@ def _asked_mle(model: ModelResult, name: str, confidence_level: float) -> Iterat
     if estimate.value is None:
         return
     if name in model.truths:
-        yield f"at the MLE, {name} is {'true' if estimate.value else 'false'}."
+        yield f"at the {estimate_noun(model)}, {name} is {'true' if estimate.value else 'false'}."
     else:
         phrases = [Phrase.of(estimate, before=f"{name} is")]
         yield f"by {_method(model, phrases)}, {with_confidence(phrases, confidence_level)}."
@@ -195,7 +195,7 @@ def _estimates_left(model: ModelResult) -> str:
 
 def _method(model: ModelResult, phrases: list[Phrase]) -> str:
     kinds = {phrase.kind for phrase in phrases}
-    if "reml" not in kinds:
+    if "reml" not in kinds or model.is_imputed:
         return estimation_name(model)
     return "REML" if len(kinds) == 1 else "REML and maximum likelihood"
 

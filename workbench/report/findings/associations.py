@@ -25,6 +25,12 @@ _TEST_NAMES = {
     "exact": "F tests",
     "adjusted": "small-sample LR tests",
 }
+_POOLED_TEST_NAMES = {
+    "robust": "pooled robust Wald tests",
+    "reml": "pooled Wald tests of the REML fits",
+    "exact": "pooled Wald tests",
+    "adjusted": "pooled small-sample LR tests",
+}
 WHY_UNTESTED: dict[Untested, str] = {
     "bounded_prior": "a prior with bounds keeps a coefficient from being simply zero",
     "collinear": "the model's other columns already contain the same information",
@@ -151,12 +157,14 @@ def _clear_and_unclear(
 
 
 def _name_of_tests(tests: list[Test]) -> str:
+    is_pooled = any(test.df_pooled is not None for test in tests)
+    by_likelihood = "pooled LR tests" if is_pooled else "LR tests"
     if any(test.is_simulated for test in tests):
-        return "LR tests with simulated p-values"
+        return f"{by_likelihood} with simulated p-values"
     kinds = {analytic_kind(test) for test in tests}
-    names = [name for kind, name in _TEST_NAMES.items() if kind in kinds]
+    names = [name for kind, name in (_POOLED_TEST_NAMES if is_pooled else _TEST_NAMES).items() if kind in kinds]
     if not names or {"reml", "lr"} <= kinds:
-        names.append("LR tests")
+        names.append(by_likelihood)
     return listing(names)
 
 

@@ -33,6 +33,13 @@ class _Assumption(NamedTuple):
     evidence: str = ""
 
     @property
+    def over_tables(self) -> "_Assumption":
+        """The same, for a check that is a mean or a median over completed tables."""
+        if self.verdict == "not checked":
+            return self
+        return self._replace(evidence=f"{self.evidence}; over the completed tables")
+
+    @property
     def text(self) -> str:
         evidence = f" ({self.evidence})" if self.evidence else ""
         return f"{self.name}: {self.verdict}{evidence}."
@@ -44,7 +51,7 @@ def assumptions(results: Results) -> Iterator[Finding]:
     names_of: dict[_Assumption, list[str]] = {}
     for model in models:
         for assumption in _of_model(results, model):
-            names_of.setdefault(assumption, []).append(model.name)
+            names_of.setdefault(assumption.over_tables if model.is_imputed else assumption, []).append(model.name)
     for assumption in sorted(names_of, key=lambda assumption: assumption.verdict == "not checked"):
         text = assumption.text
         if len(names_of[assumption]) < len(models):
@@ -70,9 +77,19 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
         yield from _of_design(model, regression)
     else:
         yield _Assumption("The observations depend on each other only as the model says")
+    yield from _of_missing_values(results, model)
+
+
+def _of_missing_values(results: Results, model: ModelResult) -> Iterator[_Assumption]:
     missing = results.data.missing if results.data else model.missing
     if missing and missing.lost:
         yield _Assumption("Leaving out the rows with a missing value causes no bias")
+    if imputation := results.imputation:
+        yield _Assumption("The imputed values are missing at random, given what was observed")
+        if imputation.source == "file":
+            yield _Assumption("The imputation model holds every term of this one, and the outcome")
+        else:
+            yield _Assumption("Each imputed column follows its own model, which is linear in the other predictors")
 
 
 def _of_meta_analysis(results: Results, regression: RegressionResult, record: MetaAnalysis) -> Iterator[_Assumption]:

@@ -11,6 +11,7 @@ from workbench.report.findings.competing_findings import competing_cautions
 from workbench.report.findings.disagreement import has_prior_data_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
 from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
+from workbench.report.findings.imputation_findings import imputation_cautions
 from workbench.report.findings.meta_findings import meta_cautions
 from workbench.report.findings.misfit import misfit_cautions
 from workbench.report.findings.place_cautions import place_cautions
@@ -19,6 +20,7 @@ from workbench.report.findings.robust_errors import robust_cautions
 from workbench.report.findings.survival_findings import design_cautions
 from workbench.report.findings.weight_findings import weight_cautions
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.method_names import estimate_noun, interval_name
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import brief, fixed, interval, p_phrase, percent
 from workbench.report.names.quantity_names import prose_name
@@ -30,6 +32,7 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
 _MANY_MISSING = 0.1  # as a share of the rows
+_USUAL_IMPUTATIONS = 40
 _MOST_ROWS_NAMED = 12
 _MOST_NAMED = 4  # of parameters or predictors
 # How far an end of Wald's interval may lie from the profile's, as a share of its width. Much less is allowed where
@@ -47,6 +50,7 @@ def cautions(results: Results) -> list[str]:
     return [
         *_totals_left_out(results),
         *_missing_rows(results),
+        *imputation_cautions(results),
         *_survey_weights(results),
         *(prefixed(results, listing(names), text) for text, names in models_by_caution.items()),
     ]
@@ -75,8 +79,18 @@ def _missing_rows(results: Results) -> Iterator[str]:
         yield (
             f"{missing.lost:,} of the {counted(missing.total, missing.unit)} ({percent(missing.lost / missing.total)}) "
             f"{'is' if missing.lost == 1 else 'are'} left out for a missing value. If those differ from the rest, "
-            "the results are biased."
+            f"the results are biased.{_how_to_keep(results, missing)}"
         )
+
+
+def _how_to_keep(results: Results, missing: Missing) -> str:
+    """Return the sentence, after a space, on the rows that imputation would keep, if there are any."""
+    if not missing.imputable:
+        return ""
+    rows = "them" if missing.imputable == missing.lost else f"{missing.imputable:,} of them"
+    refits = [f"--{name}" for name in ("validate", "simulate") if (results.options or {}).get(name)]
+    instead = f" in place of {listing(refits)}" if refits else ""
+    return f" To keep {rows} by multiple imputation, add --impute {_USUAL_IMPUTATIONS}{instead}."
 
 
 def _survey_weights(results: Results) -> Iterator[str]:
@@ -111,7 +125,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     yield from weight_cautions(model)
     yield from robust_cautions(model)
     if regression:
-        yield from _overruled_by_simulation(regression, results.level)
+        yield from _overruled_by_simulation(regression, results.level, results.is_imputed)
         yield from effect_cautions(model, regression)
         yield from design_cautions(regression)
         yield from proportionality_cautions(model, regression)
@@ -181,12 +195,12 @@ def _prior_data_conflict(model: ModelResult, labels: list[str]) -> str:
     if model.regression and model.regression.chosen_priors == ():
         return (
             f"The default prior pulls {names} a long way from what the data say. It is no belief of yours: quote the "
-            "MLE, or set a wider one with --prior."
+            f"{estimate_noun(model)}, or set a wider one with --prior."
         )
     return f"The prior and the data conflict over {names}. Check that the priors say what you believe."
 
 
-def _overruled_by_simulation(regression: RegressionResult, confidence_level: float) -> Iterator[str]:
+def _overruled_by_simulation(regression: RegressionResult, confidence_level: float, is_imputed: bool) -> Iterator[str]:
     overruled = []
     for name, predictor in regression.predictors.items():
         test = predictor.association
@@ -196,9 +210,11 @@ def _overruled_by_simulation(regression: RegressionResult, confidence_level: flo
                 f"{p_phrase(test.p_simulated)})"
             )
     if overruled:
+        test_name, basis = ("pooled LR", "approximation") if is_imputed else ("χ²", "χ²")
         yield (
-            f"The χ² test would call {listing(overruled, _MOST_NAMED)} statistically significant, but with so few "
-            "events it rejects too often. The intervals rest on that same χ², so they may be too narrow."
+            f"The {test_name} test would call {listing(overruled, _MOST_NAMED)} statistically significant, but with so "
+            f"few events it rejects too often. The intervals rest on that same {basis}, "
+            "so they may be too narrow."
         )
 
 
@@ -208,9 +224,10 @@ def _far_from_quadratic(model: ModelResult) -> Iterator[str]:
         return
     first, *others = labels
     estimate = model.mle.parameters[first]
+    profile, wald = interval_name("profile", model.is_imputed), "Rubin's" if model.is_imputed else "Wald's"
     text = (
-        f"The likelihood of {prose_name(model, first)} is far from quadratic. Quote its profile interval, "
-        f"{interval(estimate.profile)}, and not Wald's, {interval(estimate.wald)}."
+        f"The likelihood of {prose_name(model, first)} is far from quadratic. Quote its {profile} interval, "
+        f"{interval(estimate.profile)}, and not {wald}, {interval(estimate.wald)}."
     )
     if others:
         text += f" The same holds for {listing((prose_name(model, label) for label in others), _MOST_NAMED)}."
@@ -220,6 +237,8 @@ def _far_from_quadratic(model: ModelResult) -> Iterator[str]:
 def _wald_misleads(estimate: Estimate) -> bool:
     """Return whether Wald's interval is far from the profile's, and no third interval is reported in their place."""
     if estimate.reported and estimate.reported.kind not in ("profile", "wald"):
+        return False
+    if estimate.reported and estimate.reported.reason == "imputed":  # Rubin's is then the wider
         return False
     wald_low, wald_high = estimate.wald or (None, None)
     profile_low, profile_high = estimate.profile or (None, None)

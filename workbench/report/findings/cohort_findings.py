@@ -140,7 +140,7 @@ def _cautions(scores: CohortScores) -> Iterator[str]:
     if scores.is_fitted_table:
         yield (
             "These seem to be the very rows that were fitted, so they test nothing. "
-            "Give another cohort, or fit with --validate."
+            "Give another cohort or, if nothing is imputed or weighted, fit with --validate."
         )
     if scores.subset is not None:
         failing = "" if scores.outside_subset is None else f", and it fails for {scores.outside_subset:,} of them"

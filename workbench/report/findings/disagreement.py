@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workbench.common.words import listing, quoted
+from workbench.report.names.method_names import estimate_noun, posterior_name
 from workbench.report.names.numbers import at_most, brief, fixed
 from workbench.report.names.quantity_names import prose_name
-from workbench.report.names.weight_words import posterior_name
 from workbench.results.records.mle_results import Estimate
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Summary
@@ -153,7 +153,7 @@ def _on_means(results: Results, measured: list[Difference], is_complete: bool) -
     worst = max(measured, key=lambda difference: difference.distance)
     differing = sum(difference.distance >= NOTABLE_SHIFT for difference in measured)
     agreeing = len(measured) - differing
-    both = f"{'weighted ' if results.is_weighted else ''}MLE and the {posterior_name(results)}"
+    both = f"{estimate_noun(results)} and the {posterior_name(results)}"
     if not differing:
         opening = "The" if is_complete else "Wherever they can be compared, the"
         yield f"{opening} {both} agree: no posterior mean is more than {at_most(worst.distance, 2)} SE away."
@@ -166,7 +166,8 @@ def _on_means(results: Results, measured: list[Difference], is_complete: bool) -
     yield f"{subject} {differ} on {_name(results, worst)}, by {fixed(worst.distance, 1)} SE{cause}."
     if worst.reported_by_reml is not None:
         yield (
-            f"That is measured from the MLE, {brief(worst.estimate.estimate)} (SE {brief(worst.estimate.se)}), and not "
+            f"That is measured from the {'pooled ' if results.is_imputed else ''}MLE, "
+            f"{brief(worst.estimate.estimate)} (SE {brief(worst.estimate.se)}), and not "
             f"from REML's estimate, {brief(worst.reported_by_reml)}, which the tables give."
         )
 
@@ -201,7 +202,7 @@ def explanations(results: Results) -> list[str]:
 def _explain_gap(results: Results, difference: Difference, gap: float) -> str:
     text = (
         f"For {_name(results, difference)}, the posterior mean is {fixed(difference.distance)} SE "
-        f"{'above' if gap > 0 else 'below'} the MLE."
+        f"{'above' if gap > 0 else 'below'} the {estimate_noun(results)}."
     )
     if difference.is_explained:
         skew_moves = "the MLE's bias and skew together put" if difference.is_biased else "skew moves"
@@ -213,7 +214,11 @@ def _explain_gap(results: Results, difference: Difference, gap: float) -> str:
 
 def _explain_missing_se(results: Results, difference: Difference) -> str:
     estimate = difference.estimate.estimate
-    mle = "there is no MLE" if estimate is None else f"the MLE is {brief(estimate)}, a limiting value"
+    mle = (
+        "there is no MLE"
+        if estimate is None
+        else f"the {estimate_noun(results)} is {brief(estimate)}, a limiting value"
+    )
     return (
         f"For {_name(results, difference)}, {mle}, while the posterior mean is {brief(difference.summary.mean)}. "
         "The data leave a range of values about equally likely, and the prior decides among them."

@@ -44,11 +44,11 @@ from workbench.report.names.measures import (
     value_name,
 )
 from workbench.report.names.meta_words import MetaWords
+from workbench.report.names.method_names import posterior_name
 from workbench.report.names.model_labels import introduced
 from workbench.report.names.numbers import level_text, p_phrase, phrase_of_test, probability
 from workbench.report.names.observed_words import counts_from_earliest_entry
 from workbench.report.names.reported_tests import interaction_tests
-from workbench.report.names.weight_words import posterior_name
 from workbench.results.main_models import best_with
 from workbench.results.records.effect_results import Comparison, NamedEffect
 from workbench.results.records.model_results import ModelResult

@@ -8,8 +8,8 @@ from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.contrast_words import contrast_subject, from_link_scale, ratio_interval, ratio_text
 from workbench.report.names.effect_numbers import IntervalEstimate
 from workbench.report.names.measures import adjustment_word, conditioning, measure_with_outcome
+from workbench.report.names.method_names import posterior_name
 from workbench.report.names.numbers import level_text
-from workbench.report.names.weight_words import posterior_name
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.predictor_results import Contrast

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from workbench.common.words import counted, listing, quoted
+from workbench.report.names.method_names import aic_name, statistic_phrase
 from workbench.report.names.model_labels import MOST_DESCRIBED, introduced, model_key
 from workbench.report.names.numbers import at_most, fixed, from_log, p_phrase
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
-from workbench.report.names.weight_words import aic_name
 from workbench.results.main_models import answering_models, by_aic
 from workbench.results.records.model_results import ModelResult, Rank
 from workbench.results.records.run_results import LrTest, Results
@@ -91,8 +91,8 @@ def _support_by_aic(ranked: list[ModelResult]) -> str:
     margin = gaps[1]
     if best.mle.sandwich and not best.is_weighted:
         return (
-            f"{quoted(best.name)} has the lowest AIC, by {fixed(margin, 1)}. But AIC assumes that a model's own "
-            "variance is right, so here that gap is no measure of support."
+            f"{quoted(best.name)} has the lowest {aic_name(best)}, by {fixed(margin, 1)}. But AIC assumes that a "
+            "model's own variance is right, so here that gap is no measure of support."
         )
     rival = f"the next best, {quoted(runner_up.name)}" if others else quoted(runner_up.name)
     gap = f"its {aic_name(best)} is {fixed(margin, 1)} lower than that of {rival}"
@@ -141,7 +141,8 @@ def _nested_tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
     if not steps:
         return
     clauses = [_test_clause(test, results.level) for test in steps[:_MOST_TESTS]]
-    opening = "Of the nested models" if any(map(_is_wald_test, steps)) else "By the LR test"
+    lr_test = "pooled LR test" if results.is_imputed else "LR test"
+    opening = "Of the nested models" if any(map(_is_wald_test, steps)) else f"By the {lr_test}"
     yield f"{opening}, {'; '.join(clauses)}."
     if any(_simulation_would_help(test, results) for test in steps[:_MOST_TESTS]):
         yield "Where no χ² holds, --simulate gives a p-value."
@@ -151,13 +152,16 @@ def _nested_tests(results: Results, group: tuple[str, ...]) -> Iterator[str]:
 
 def _simulation_would_help(test: LrTest, results: Results) -> bool:
     """Return whether a test lacks a p-value only because no χ² holds, and no simulation has been tried."""
+    if results.is_imputed:  # --simulate is refused
+        return False
     is_tried = any(model.simulation for model in results.models)
     return test.p is None and analytic_kind(test) == "lr" and not test.is_robust and not is_tried
 
 
 def _is_wald_test(test: LrTest) -> bool:
     """Return whether the reported p-value comes from the coefficients' covariance, and not from G."""
-    return analytic_kind(test) in ("robust", "reml")
+    kind = analytic_kind(test)
+    return kind in ("robust", "reml") or (kind == "exact" and test.df_pooled is not None)
 
 
 def _test_clause(test: LrTest, confidence_level: float) -> str:
@@ -174,7 +178,7 @@ def _test_clause(test: LrTest, confidence_level: float) -> str:
         claim = f"{larger} {'fits better than' if is_clear else 'is not clearly better than'} {smaller}"
     evidence = f"{method} {p_phrase(p)}" if method else p_phrase(p)
     if not _is_wald_test(test):
-        evidence = f"G = {fixed(test.statistic)}, {evidence}"
+        evidence = f"{statistic_phrase(test)}, {evidence}"
     return f"{claim} ({evidence})"
 
 
@@ -186,10 +190,10 @@ def _why_no_p_value(test: LrTest) -> str:
     if test.is_robust:
         if not test.statistic:
             return f"{larger} adds nothing to {smaller}"
-        return f"no robust test is valid for {pair}, and their LR test (G = {fixed(test.statistic)}) is not relied on"
+        return f"no robust test is valid for {pair}, and their LR test ({statistic_phrase(test)}) is not relied on"
     if analytic_kind(test) != "lr":
         return f"no test is valid for {pair}, since the coefficients leave no degrees of freedom between groups"
-    return f"no χ² p-value is valid for {pair} (G = {fixed(test.statistic)})"
+    return f"no {'χ² ' if test.df_pooled is None else ''}p-value is valid for {pair} ({statistic_phrase(test)})"
 
 
 def _disagreement_of_criteria(results: Results, ranked: list[ModelResult]) -> Iterator[str]:

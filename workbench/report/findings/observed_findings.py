@@ -7,6 +7,7 @@ from workbench.common.words import counted, listing
 from workbench.report.findings.estimate_phrases import Phrase, with_confidence
 from workbench.report.names.effect_numbers import median_time_text
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.imputation_words import without_imputed_rows
 from workbench.report.names.measures import counted_rows, group_counts, units_in_words
 from workbench.report.names.model_labels import as_subject
 from workbench.report.names.numbers import fixed, level_text, span, time_text
@@ -47,6 +48,7 @@ def observed_findings(results: Results) -> Iterator[str]:
             sentences += _median(regression, regression.survival, results.level)
         if not arms:
             sentences += _risks(regression, {"": everyone.risk}, results.level)
+        sentences += without_imputed_rows(regression, [], "Those figures")
         if model.k and model.checks and model.checks.concordance is not None:
             sentences.append(
                 f"{as_subject(results, model)} has a concordance of {fixed(model.checks.concordance)} on these rows, "
@@ -56,7 +58,9 @@ def observed_findings(results: Results) -> Iterator[str]:
         for column, groups in arms.items():
             name = formula_words(regression).variable(column)
             risks = {f"for {name} {group.level}": group.risk for group in groups}
-            yield " ".join([*_risks(regression, risks, results.level), *_tests(regression, column)])
+            sentences = [*_risks(regression, risks, results.level), *_tests(regression, column)]
+            if sentences:
+                yield " ".join([*sentences, *without_imputed_rows(regression, [column], "Those figures")])
 
 
 def _events(regression: RegressionResult, everyone: SurvivalGroup) -> str:

@@ -12,6 +12,7 @@ from workbench.report.findings.cautions import cautions
 from workbench.report.findings.competing_findings import competing_findings
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
+from workbench.report.findings.imputation_findings import imputation_advice, imputation_answers, imputation_findings
 from workbench.report.findings.meta_findings import methods_compared
 from workbench.report.findings.model_support import disagreements, model_descriptions, support
 from workbench.report.findings.observed_findings import observed_findings
@@ -30,8 +31,9 @@ from workbench.results.records.run_results import Finding, Results
 def findings(results: Results) -> tuple[Finding, ...]:
     """Return a run's findings, a paragraph each: the answer, the other results, the assumptions and the cautions."""
     results = for_reading(results)
+    opening = (*answers(results), *imputation_answers(results), *weight_answers(results))
     return (
-        *(Finding(kind="result", text=text) for text in (*answers(results), *weight_answers(results)) if text),
+        *(Finding(kind="result", text=text) for text in opening if text),
         *_beside_tables(results),
         *assumptions(results),
         *(Finding(kind="caution", text=text) for text in (*cautions(results), *simulation_cautions(results))),
@@ -46,6 +48,8 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _advice("answer", reference_findings(results))
     yield from _in_section("answer", [agreement(results)])
     yield from _advice("answer", robust_findings(results))
+    yield from _in_section("imputation", imputation_findings(results))
+    yield from _advice("imputation", imputation_advice(results))
     yield from _in_section("weights", weight_findings(results))
     yield from _advice("weights", weight_advice(results))
     yield from _in_section("subgroups", subgroup_findings(results))

@@ -8,7 +8,8 @@ from workbench.report.findings.estimate_phrases import Phrase, with_confidence
 from workbench.report.names.effect_numbers import IntervalEstimate, at_mle
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import factor_of, is_in_percent, main_quantity, measure_name, measure_of
-from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, phrase_of_test
+from workbench.report.names.method_names import interval_name
+from workbench.report.names.numbers import ABSENT, phrase_of_test
 from workbench.report.names.reported_tests import analytic_kind, reported_p
 from workbench.report.names.subgroup_words import SubgroupWords
 from workbench.results.main_models import answering_models
@@ -144,4 +145,4 @@ def _p_with_method(test: Test) -> str:
     if reported_p(test).method == "simulated":
         return f"simulated {p}"
     kind = analytic_kind(test)
-    return p if kind in ("lr", "exact") else f"{INTERVAL_NAMES[kind]} {p}"
+    return p if kind == "lr" or kind == "exact" else f"{interval_name(kind)} {p}"

@@ -73,7 +73,8 @@ def weight_findings(results: Results) -> Iterator[str]:
             "(Kish's effective size, which leaves out the strata and clusters)."
         )
     if propensity := regression.propensity:
-        yield f"{_balance(regression, propensity)} {_effective_sizes(regression, propensity)}"
+        averaged = " Those are means over the completed tables." if results.is_imputed else ""
+        yield f"{_balance(regression, propensity)} {_effective_sizes(regression, propensity)}{averaged}"
 
 
 def _balance(regression: RegressionResult, propensity: Propensity) -> str:

@@ -25,11 +25,11 @@ from workbench.report.html.mathml import equation
 from workbench.report.html.prior_slider import live_prior_data
 from workbench.report.names.contrast_words import coding_notes
 from workbench.report.names.formula_words import column_words, formula_words
+from workbench.report.names.method_names import estimate_noun, estimation_name, posterior_name
 from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
-from workbench.report.names.weight_words import estimation_name, posterior_name
 from workbench.report.section_parts import Report
 from workbench.report.sections import DETAIL_SECTIONS, OPENING_SECTIONS, page_tables
 from workbench.report.tables.regression_tables import share_of_events
@@ -188,6 +188,11 @@ def _shared_by_passages(report: Report) -> dict[str, object]:
         "sampled": [model for model in results.models if model.posterior],
         "robust": any(model.mle.sandwich for model in results.models),
         "weighted": results.is_weighted,
+        "imputed": results.is_imputed,
+        "of_one_table": " This is drawn from one of the completed tables, with its own fit."
+        if results.is_imputed
+        else "",
+        "estimate_noun": estimate_noun(results),
         "estimation_name": estimation_name(results),
         "posterior_name": posterior_name(results),
         "share_of_events": " ".join(share_of_events(results)),

@@ -1,11 +1,12 @@
 """This module looks up a quantity's estimate and interval, and formats them, for sentences and tables alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from workbench.report.names.numbers import ABSENT, brief, fixed, interval, precise, span, time_text, whole
 from workbench.results.records.base import Interval, IntervalKind
 from workbench.results.records.effect_results import Comparison, NumberNeeded
+from workbench.results.records.mle_results import Estimate
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult, SurvivalGroup
 
@@ -70,9 +71,7 @@ def at_mle(model: ModelResult, label: str) -> IntervalEstimate:
     if estimate is None:
         return IntervalEstimate()
     is_whole = takes_whole_values(model, label)
-    if reported := estimate.reported:
-        return IntervalEstimate(reported.estimate, reported.interval, reported.kind, is_whole)
-    return IntervalEstimate(estimate.estimate, is_whole=is_whole)
+    return replace(reported(estimate), is_whole=is_whole)
 
 
 def in_posterior(model: ModelResult, label: str) -> IntervalEstimate:
@@ -95,7 +94,11 @@ def as_observed(regression: RegressionResult, label: str) -> IntervalEstimate:
 def without_weights(regression: RegressionResult, label: str) -> IntervalEstimate:
     """Return a named effect's quantity as the same model gives it without its propensity weights."""
     unweighted = regression.propensity.unweighted if regression.propensity else None
-    estimate = unweighted.derived.get(label) if unweighted else None
+    return reported(unweighted.derived.get(label) if unweighted else None)
+
+
+def reported(estimate: Estimate | None) -> IntervalEstimate:
+    """Return the reported estimate and confidence interval of any record."""
     if estimate is None or estimate.reported is None:
         return IntervalEstimate(estimate.estimate if estimate else None)
     return IntervalEstimate(estimate.reported.estimate, estimate.reported.interval, estimate.reported.kind)

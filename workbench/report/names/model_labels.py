@@ -28,14 +28,18 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, regression: RegressionResult) -> "Outline":
         """Return the outline of a fitted regression."""
-        words = formula_words(regression)
+        return cls.of_formula(formula_words(regression), regression.family, regression.link)
+
+    @classmethod
+    def of_formula(cls, words: FormulaWords, family: str, link: str) -> "Outline":
+        """Return the outline of any formula, under a family and a link."""
         features = _features(words.formula, words)
         # A family with no intercept has thresholds or a baseline in its place, so nothing is said to be lacking.
-        if () in words.formula.terms or not FAMILIES[regression.family].has_intercept:
+        if () in words.formula.terms or not FAMILIES[family].has_intercept:
             features.insert(0, _INTERCEPT)
         further = tuple((part.outcome.text, tuple(_features(part, words))) for part in words.formula.further)
         features += [_in_part(feature, part) for part, of_part in further for feature in of_part]
-        return cls(_model_type(regression), words.outcome, tuple(features), further)
+        return cls(_model_type(family, link), words.outcome, tuple(features), further)
 
     def words(self, most_features: int = 8) -> str:
         """Return a description such as "a logistic regression of died with age and sex"."""
@@ -71,9 +75,9 @@ class Outline(NamedTuple):
         return is_alike and set(other.features) < set(self.features)
 
 
-def _model_type(regression: RegressionResult) -> str:
+def _model_type(family_name: str, link: str) -> str:
     """Return the words for a model's family and link, which go before "regression"."""
-    family, link = FAMILIES[regression.family], regression.link
+    family = FAMILIES[family_name]
     if link in family.titles_by_link:
         return family.titles_by_link[link]
     if link == family.links[0]:

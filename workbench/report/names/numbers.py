@@ -11,14 +11,6 @@ from workbench.results.records.p_value_results import Test
 
 ABSENT = "–"
 WITHHELD = "(withheld)"
-INTERVAL_NAMES = {
-    "robust": "robust",
-    "reml": "REML",
-    "exact": "exact",
-    "adjusted": "small-sample",
-    "profile": "profile",
-    "wald": "Wald",
-}
 
 # Past either of these, a number is written with an exponent.
 _MOST_DECIMALS = 7

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.report.names.formula_words import column_words, formula_words
-from workbench.report.names.numbers import INTERVAL_NAMES
+from workbench.report.names.method_names import interval_name
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.p_value_results import PValues, TermTest, Test
 from workbench.results.records.regression_results import RegressionResult
@@ -29,7 +29,10 @@ def reported_p(test: PValues) -> ReportedP:
         return ReportedP(None)
     if reported.kind == "simulated":
         return ReportedP(None) if reported.p is None else ReportedP(reported.p, "simulated")
-    return ReportedP(reported.p, "" if reported.kind == "lr" else INTERVAL_NAMES[reported.kind])
+    if reported.kind == "lr":
+        return ReportedP(reported.p)
+    is_pooled_wald = reported.kind == "exact" and test.df_pooled is not None
+    return ReportedP(reported.p, "Wald" if is_pooled_wald else interval_name(reported.kind))
 
 
 def analytic_kind(test: PValues) -> AnalyticKind:

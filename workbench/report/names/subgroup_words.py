@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import capitalised, listing
 from workbench.report.names.formula_words import formula_words, needs_its_variable
+from workbench.report.names.imputation_words import without_imputed_rows
 from workbench.report.names.measures import (
     adjusted_for,
     conditioning,
@@ -13,7 +14,7 @@ from workbench.report.names.measures import (
     measure_of,
     measure_with_outcome,
 )
-from workbench.report.names.numbers import INTERVAL_NAMES
+from workbench.report.names.method_names import interval_name
 from workbench.report.names.quantity_names import event_words
 from workbench.report.names.reported_tests import analytic_kind, reported_p
 from workbench.results.records.p_value_results import Test
@@ -175,6 +176,8 @@ class SubgroupWords:
         ]
         if missing:
             yield f"Those with no value of {listing(missing, _MOST_NAMED, 'or')} are left out of its subgroups only."
+        columns = [self._analysis.column, *(each.by for each in subgroups if each.by)]
+        yield from without_imputed_rows(self._regression, columns, "The counts, unlike the estimates,")
         for effects in (*subgroups, self._analysis.overall):
             if effects.withheld:
                 subject = f"no estimate by {self.column(effects)}" if effects.by else "no overall estimate"
@@ -185,5 +188,12 @@ def _test_name(test: Test) -> str:
     if reported_p(test).method == "simulated":
         return "a simulated likelihood ratio test"
     kind = analytic_kind(test)
-    names = {"lr": "a likelihood ratio test", "exact": "an F test", "robust": "a Wald test with robust standard errors"}
-    return names.get(kind) or f"a {INTERVAL_NAMES[kind]} test"
+    is_pooled = test.df_pooled is not None
+    pooled = "pooled " if is_pooled else ""
+    if kind == "lr":
+        return f"a {pooled}likelihood ratio test"
+    if kind == "exact":
+        return "a pooled Wald test" if is_pooled else "an F test"
+    if kind == "robust":
+        return f"a {pooled}Wald test with robust standard errors"
+    return f"a {pooled}{interval_name(kind)} test"

@@ -1,38 +1,11 @@
-"""What things are called under a survey's design or propensity weights, where the usual names would be untrue."""
+"""The words for a survey's design, and for what propensity weights balance."""
 
 from workbench.common.words import counted, listing
 from workbench.report.names.formula_words import FormulaWords, formula_words
-from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import Results
 from workbench.results.records.weight_results import Balance, Propensity, Survey
 
 _MOST_TERMS = 30
-
-
-def estimation_name(subject: Results | ModelResult) -> str:
-    """Return what gave the estimates, as it follows "by"."""
-    return "weighted maximum likelihood" if subject.is_weighted else "maximum likelihood"
-
-
-def mle_name(subject: Results | ModelResult) -> str:
-    """Return the same for a column's heading."""
-    return "Weighted MLE" if subject.is_weighted else "MLE"
-
-
-def posterior_name(subject: Results | ModelResult) -> str:
-    """Return what the draws are from."""
-    return "rescaled pseudo-posterior" if subject.is_weighted else "posterior"
-
-
-def aic_name(subject: Results | ModelResult) -> str:
-    """Return the name of the AIC by which models are ranked."""
-    return "design-based AIC" if subject.is_weighted else "AIC"
-
-
-def statistic_name(results: Results) -> str:
-    """Return the heading of the tests' statistics."""
-    return "Wald statistic" if results.is_weighted else "G"
 
 
 def design_words(regression: RegressionResult, survey: Survey) -> str:

@@ -30,10 +30,10 @@ from workbench.report.names.measures import (
     measure_with_outcome,
     row_title,
 )
-from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, p_of_test
+from workbench.report.names.method_names import interval_name, mle_name
+from workbench.report.names.numbers import ABSENT, level_text, p_of_test
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.report.names.reported_tests import interaction_tests
-from workbench.report.names.weight_words import mle_name
 from workbench.report.tables.effect_tables import (
     NUMBER_NEEDED,
     EffectRow,
@@ -88,27 +88,31 @@ class Block:
 class IntervalMarks:
     """Footnote marks that tell the kinds of interval in a table apart. The commonest kind goes unmarked."""
 
-    def __init__(self, kinds: Iterable[IntervalKind | None]) -> None:
+    def __init__(self, kinds: Iterable[IntervalKind | None], is_imputed: bool) -> None:
+        self._is_imputed = is_imputed
         self.kinds = [kind for kind, _ in Counter(filter(None, kinds)).most_common()]
-        self._marks = dict(zip(self.kinds[1:], "*†‡§¶", strict=False))
+        self._names = list(dict.fromkeys(map(self._words, self.kinds)))  # after imputation, two kinds share one
+        self._marks = dict(zip(self._names[1:], "*†‡§¶", strict=False))
 
     def of(self, kind: IntervalKind | None) -> str:
         """Return the mark of a kind of interval, which may be empty."""
-        return self._marks.get(kind, "") if kind else ""
+        return self._marks.get(self._words(kind), "") if kind else ""
 
     def key(self) -> list[str]:
         """Return the sentence that explains the marks, or none if the table has no intervals."""
         if not self.kinds:
             return []
-        clauses = [f"In brackets are {self._words(self.kinds[0])}"]
-        clauses += [f"{mark} marks {self._words(kind)}" for kind, mark in self._marks.items()]
+        clauses = [f"In brackets are {self._names[0]}"]
+        clauses += [f"{mark} marks {name}" for name, mark in self._marks.items()]
         return [f"{'; '.join(clauses)}."]
 
     def _words(self, kind: IntervalKind) -> str:
-        intervals = f"{INTERVAL_NAMES[kind]} intervals"
+        intervals = f"{interval_name(kind, self._is_imputed)} intervals"
         if "reml" not in self.kinds:
             return intervals
-        return f"{intervals}, with REML's estimates" if kind == "reml" else f"{intervals}, with the MLE"
+        if kind == "reml":
+            return f"{intervals}, with REML's estimates"
+        return f"{intervals}, with the {'pooled MLEs' if self._is_imputed else 'MLE'}"
 
 
 def answering(results: Results) -> list[ModelResult]:
@@ -315,7 +319,7 @@ def answer_table(results: Results, most_rows: int) -> TextTable:
     """Return the main table, with at most `most_rows` rows of each block. Its first note explains its intervals."""
     models = answering(results)
     blocks = [(model, block) for model in models for block in blocks_of(model)]
-    marks = IntervalMarks(row.kind for _, block in blocks for row in block.rows[:most_rows])
+    marks = IntervalMarks((row.kind for _, block in blocks for row in block.rows[:most_rows]), results.is_imputed)
     rows = []
     for model, block in blocks:
         title = block.title
@@ -327,7 +331,7 @@ def answer_table(results: Results, most_rows: int) -> TextTable:
         if len(block.rows) > most_rows:
             rows.append([f"… and {counted(len(block.rows) - most_rows, 'more row')}"])
     method = mle_name(results)
-    if "reml" in marks.kinds:
+    if "reml" in marks.kinds and not results.is_imputed:
         method = "REML" if len(marks.kinds) == 1 else "REML or MLE"
     coverage = level_text(results.level)
     posterior = "Pseudo-posterior" if results.is_weighted else "Posterior"
@@ -368,6 +372,8 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
     sentences = []
     if len(results.models) > len(models):
         sentences.append(f"From {listing(quoted(model.name) for model in models)}.")
+    if imputation := results.imputation:
+        sentences.append(f"Pooled over {imputation.tables} imputations.")
     sentences += marks.key()
     summaries = [summary for model in models if model.posterior for summary in model.posterior.parameters.values()]
     if summaries and results.is_weighted:
@@ -375,7 +381,8 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
     elif summaries:
         centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
         rescaled = ", rescaled beside a robust interval" if "robust" in marks.kinds else ""
-        sentences.append(f"The posterior has its {centre} and credible interval{rescaled}.")
+        mixture = ", a mixture of the tables'," if results.is_imputed else ""
+        sentences.append(f"The posterior{mixture} has its {centre} and credible interval{rescaled}.")
     elif any(results.model(model.name).posterior for model in models):
         sentences.append("The posterior is left out, since it failed its checks.")
     return sentences

@@ -1,9 +1,9 @@
 """Tables that compare a run's models: information criteria, likelihood ratio tests and Bayes factors."""
 
 from workbench.common.words import capitalised
+from workbench.report.names.method_names import df_of_test, statistic_name
 from workbench.report.names.numbers import ABSENT, fixed, from_log, p_value, percent, precise
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
-from workbench.report.names.weight_words import statistic_name
 from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTable, compact_table, mark_model_based
 from workbench.results.records.model_results import ModelResult, Rank
 from workbench.results.records.p_value_results import PValues
@@ -12,9 +12,8 @@ from workbench.results.records.run_results import LrTest, Results
 
 NO_VALID_P = "no valid test"
 _DESIGN_AIC = "Design-based AIC"
-# The p-values that may be reported in place of the χ² test's, and those among them that are not robust.
-REFINED_P_COLUMNS = ("Robust p", "Denom. df", "REML p (F)", "Exact p (F)", "Small-sample p")
-MODEL_BASED_TEST_COLUMNS = ("G", "REML", "Exact", "Small-sample", "p")
+# The columns of a table of tests that are not robust.
+MODEL_BASED_TEST_COLUMNS = ("G", "F", "REML", "Exact", "Wald p", "Small-sample", "p")
 
 
 def ranking_table(results: Results) -> TextTable:
@@ -39,6 +38,8 @@ def ranking_table(results: Results) -> TextTable:
             "A partial or conditional likelihood ranks only models that compare the same rows. "
             "Its LOO leaves out an event or a set."
         )
+    if results.is_imputed:
+        notes.append("Each figure is the mean over the completed tables.")
     return mark_model_based(compact_table(columns, rows, notes=notes), results, "AIC", "BIC", "LOO", "Δ", "Weight")
 
 
@@ -105,11 +106,17 @@ def _step_row(test: LrTest, names_method: bool) -> Cells:
         p_cell = f"{p_value(p)} ({method})"
     else:
         p_cell = p_value(p)
-    return [label, fixed(test.statistic), str(test.df), p_cell]
+    return [label, fixed(test.statistic), df_of_test(test), p_cell]
+
+
+def refined_p_columns(results: Results) -> Cells:
+    """Return the headings of the p-values that may be reported in place of the likelihood ratio's."""
+    of_linear_model = "Wald p (D1)" if results.is_imputed else "Exact p (F)"
+    return ["Robust p", "Denom. df", "REML p (F)", of_linear_model, "Small-sample p"]
 
 
 def refined_p_cells(test: PValues) -> Cells:
-    """Return a test's cells under `REFINED_P_COLUMNS`."""
+    """Return a test's cells under `refined_p_columns`."""
     adjusted = NO_VALID_P if analytic_kind(test) == "adjusted" and test.p_adjusted is None else p_value(test.p_adjusted)
     return [
         p_value(test.p_robust),
@@ -127,7 +134,7 @@ def lr_test_table(results: Results) -> TextTable:
         "Alternative",
         statistic_name(results),
         "df",
-        *REFINED_P_COLUMNS,
+        *refined_p_columns(results),
         "p",
         "Reference",
         "Simulated p",
@@ -144,7 +151,7 @@ def _lr_test_row(test: LrTest) -> Cells:
         test.null,
         test.alternative,
         fixed(test.statistic),
-        str(test.df),
+        df_of_test(test),
         *refined_p_cells(test),
         p_value(test.p),
         _reference_distribution(test),
@@ -155,6 +162,8 @@ def _lr_test_row(test: LrTest) -> Cells:
 def _reference_distribution(test: LrTest) -> str:
     if test.p is None:
         return NO_VALID_P if test.p_robust is None else ABSENT
+    if test.df_pooled is not None:
+        return "Mixture of F" if test.boundary else "F"
     return f"½χ²({test.df - 1}) + ½χ²({test.df})" if test.boundary else f"χ²({test.df})"
 
 

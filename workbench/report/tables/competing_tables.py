@@ -48,7 +48,8 @@ def competing_table(results: Results) -> TextTable:
         for fit in (ratios.regression, ratios.competing)
         for predictor in fit.predictors.values()
     ]
-    marks = IntervalMarks(contrast.interval_kind for predictor in predictors for contrast in predictor.contrasts)
+    kinds = (contrast.interval_kind for predictor in predictors for contrast in predictor.contrasts)
+    marks = IntervalMarks(kinds, results.is_imputed)
     rows = [row for ratios in main for row in (*model_heading(results, ratios.model), *_rows(ratios, marks))]
     event, competing, _ = _subject(main[0])
     coverage = level_text(results.level)

@@ -11,6 +11,7 @@ from workbench.report.names.effect_numbers import (
     rounded_number,
 )
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.imputation_words import without_imputed_rows
 from workbench.report.names.measures import (
     effect_outcome,
     factor_of,
@@ -18,8 +19,8 @@ from workbench.report.names.measures import (
     row_title,
     unit_counts,
 )
-from workbench.report.names.numbers import ABSENT, INTERVAL_NAMES, level_text, probability
-from workbench.report.names.weight_words import mle_name
+from workbench.report.names.method_names import interval_name, mle_name
+from workbench.report.names.numbers import ABSENT, level_text, probability
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.base import IntervalKind
@@ -63,17 +64,19 @@ def effect_table(results: Results) -> TextTable:
                 entries += [quantity_row(model, label) for label in comparison.rmst_labels]
 
     kinds = {entry.interval_kind for entry in entries if isinstance(entry, EffectRow) and entry.interval_kind}
-    rows = [_cells(entry, names_kind=len(kinds) > 1) if isinstance(entry, EffectRow) else entry for entry in entries]
+    names = {kind: interval_name(kind, results.is_imputed) for kind in kinds}
+    has_one_name = len(set(names.values())) == 1
+    rows = [
+        _cells(entry, {} if has_one_name else names) if isinstance(entry, EffectRow) else entry for entry in entries
+    ]
     coverage = level_text(results.level)
-    mle_heading = mle_name(results) + (
-        f" ({coverage} {INTERVAL_NAMES[kinds.pop()]})" if len(kinds) == 1 else f" ({coverage})"
-    )
+    mle_heading = mle_name(results) + (f" ({coverage} {names[kinds.pop()]})" if has_one_name else f" ({coverage})")
     columns = ["Quantity", mle_heading, "Its interval", f"Post. median ({coverage})"]
     return compact_table(columns, rows, notes=_notes(results, has_risks))
 
 
-def _cells(row: EffectRow, names_kind: bool) -> Cells:
-    kind = INTERVAL_NAMES[row.interval_kind] if row.interval_kind and names_kind else ""
+def _cells(row: EffectRow, names: dict[IntervalKind, str]) -> Cells:
+    kind = names.get(row.interval_kind, "") if row.interval_kind else ""
     return [row.title, row.mle, kind, row.posterior]
 
 
@@ -86,6 +89,12 @@ def _notes(results: Results, has_risks: bool) -> list[str]:
             "These are all from the model as specified. Where it has no interaction with a column of subgroups, it "
             "gives them all one effect, on its own scale. The subgroup analysis has each subgroup's own."
         )
+    for regression in (model.regression for model in results.models if model.regression):
+        by = [subgrouping.column for effect in regression.effects for subgrouping in effect.subgroupings]
+        subject = "The subgroups' sizes, unlike their estimates,"
+        notes += [
+            note for note in without_imputed_rows(regression, by, subject, needs_outcome=False) if note not in notes
+        ]
     if any(has_number_needed(model) for model in results.models):
         notes.append(NUMBER_NEEDED)
     if has_risks:

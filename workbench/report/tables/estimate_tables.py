@@ -1,17 +1,19 @@
 """Tables of each parameter: its estimates by every method, and how far a better variance or integral moves them."""
 
 from workbench.report.names.effect_numbers import takes_whole_values
+from workbench.report.names.method_names import df_text, mle_name
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise, span, whole
 from workbench.report.names.quantity_names import short_name
-from workbench.report.names.weight_words import mle_name
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based
 from workbench.results.answer_quantities import array_lengths
-from workbench.results.records.mle_results import Estimate, RemlEstimate
+from workbench.results.records.mle_results import Estimate, Mle, RemlEstimate
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.posterior_results import Summary
 from workbench.results.records.run_results import Results
 
 _MOST_GROUP_EFFECTS = 50  # of one variable that are listed among a hand-written model's parameters
+_INTERVALS = ("Exact", "Small-sample", "Wald", "Profile")
+_POOLED_INTERVALS = ("Least-squares t", "Small-sample", "Rubin's", "Combined profile")
 
 
 def listed_labels(model: ModelResult, derived: bool) -> list[str]:
@@ -58,25 +60,32 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
         if not entries:
             continue
         if model.mle.status != "ok":
-            rows.append([f"{model.name} ({model.mle.status})"])
+            rows.append([f"{model.name} ({_status(model.mle)})"])
         elif len(results.models) > 1:
             rows.append([model.name])
         rows += [_estimate_row(model, label, derived) for label, derived in entries[:most_rows]]
         if len(entries) > most_rows:
             rows.append([f"… and {len(entries) - most_rows:,} more, in results.json"])
     coverage = level_text(results.level)
+    intervals = _POOLED_INTERVALS if results.is_imputed else _INTERVALS
     columns = [
         "Parameter",
         *("REML", "REML SE", "df", f"REML {coverage}"),
         mle_name(results),
         *("Robust SE", f"Robust {coverage}"),
-        "SE",
-        *(f"Exact {coverage}", f"Small-sample {coverage}", f"Wald {coverage}", f"Profile {coverage}"),
+        *("SE", "Pooled df", "FMI"),
+        *(f"{name} {coverage}" for name in intervals),
         "Firth",
         *("Post. mean", "Post. SD", f"Posterior {coverage}", f"Rescaled {coverage}"),
     ]
-    model_based = ("SE", "Exact", "Small-sample", "Wald", "Profile", "Firth", "Post. SD", "Posterior")
+    model_based = ("SE", *intervals, "Firth", "Post. SD", "Posterior")
     return mark_model_based(compact_table(columns, rows), results, *model_based)
+
+
+def _status(mle: Mle) -> str:
+    if mle.pooling and 0 < mle.pooling.irregular < mle.pooling.tables:
+        return f"{mle.status} in {mle.pooling.irregular} of {mle.pooling.tables} tables"
+    return mle.status
 
 
 def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
@@ -89,6 +98,8 @@ def _estimate_row(model: ModelResult, label: str, derived: bool) -> Cells:
         precise(mle.estimate, mle.standard_error),
         *_robust_cells(model, mle),
         precise(mle.se, mle.se),
+        df_text(mle.df),
+        fixed(mle.fmi),
         *_interval_cells(model, mle, is_whole),
         f"{precise(firth.estimate, firth.se)} ± {precise(firth.se, firth.se)}" if firth else ABSENT,
         *_posterior_cells(summary_of(model, label, derived), is_whole, model.is_weighted),
@@ -117,7 +128,7 @@ def _interval_cells(model: ModelResult, mle: Estimate, is_whole: bool) -> Cells:
     if mle.is_robust:
         return [ABSENT, ABSENT, ABSENT, profile]
     # Beside REML's interval and the profile's, a third would crowd the table.
-    is_crowded = bool(model.mle.reml and not model.mle.sandwich and mle.profile)
+    is_crowded = bool(model.mle.reml and not model.mle.sandwich and mle.profile and not model.is_imputed)
     wald = ABSENT if is_crowded else interval(mle.wald, mle.se)
     return [interval(mle.exact, mle.se), interval(mle.adjusted, mle.se), wald, profile]
 
@@ -175,6 +186,9 @@ def laplace_table(results: Results, most_rows: int) -> TextTable:
         if check is None or check.loglik is None:
             continue
         rows.append([f"{model.name}, by {check.method}"])
+        if model.is_imputed:  # the check is of one table, whose own estimates are not reported
+            rows.append(["The largest shift, in one completed table", ABSENT, ABSENT, fixed(check.largest_shift)])
+            continue
         rows.append(["Log-likelihood", fixed(model.mle.loglik), fixed(check.loglik), ABSENT])
         rows += [_laplace_row(model, label, exact) for label, exact in list(check.estimates.items())[:most_rows]]
     return compact_table(["Quantity", "Laplace", "More exactly", "Shift in SEs"], rows)

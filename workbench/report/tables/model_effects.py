@@ -66,7 +66,7 @@ def model_effects_table(results: Results) -> TextTable:
             for row in _rows(model, regression, column):
                 by_heading[row.label].append(_Entry(model, regression, row))
     entries = [entry for entries in by_heading.values() for entry in entries]
-    marks = IntervalMarks(entry.row.kind for entry in entries)
+    marks = IntervalMarks((entry.row.kind for entry in entries), results.is_imputed)
     rows = []
     for heading, of_heading in by_heading.items():
         rows += [[heading], *(_cells(entry, marks) for entry in of_heading)]

@@ -13,15 +13,15 @@ from workbench.report.names.contrast_words import (
 )
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import conditioning, measure_of
+from workbench.report.names.method_names import df_of_test, statistic_name
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, p_value, precise
 from workbench.report.names.quantity_names import short_name
-from workbench.report.names.weight_words import statistic_name
 from workbench.report.tables.comparison_tables import (
     MODEL_BASED_TEST_COLUMNS,
     NO_VALID_P,
-    REFINED_P_COLUMNS,
     refined_p_cells,
+    refined_p_columns,
 )
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, mark_model_based, model_heading
 from workbench.results.records.base import Interval
@@ -167,7 +167,7 @@ def term_table(results: Results) -> TextTable:
         if regression.terms:
             rows += model_heading(results, model)
         rows += _term_rows(regression)
-    columns = ["Term dropped", statistic_name(results), "df", *REFINED_P_COLUMNS, "Simulated p", "p"]
+    columns = ["Term dropped", statistic_name(results), "df", *refined_p_columns(results), "Simulated p", "p"]
     return mark_model_based(compact_table(columns, rows), results, *MODEL_BASED_TEST_COLUMNS)
 
 
@@ -191,7 +191,7 @@ def _test_row(label: str, test: Test) -> Cells:
     simulated = NO_VALID_P if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
     if test.is_least_p:
         simulated = f"≤ {simulated}"
-    return [label, fixed(test.statistic), precise(test.df), *refined_p_cells(test), simulated, p_value(test.p)]
+    return [label, fixed(test.statistic), df_of_test(test), *refined_p_cells(test), simulated, p_value(test.p)]
 
 
 def risk_table(results: Results) -> TextTable:

@@ -19,7 +19,7 @@ class Flow(NamedTuple):
     def of(cls, data: Data) -> "Flow":
         """Return the flow of a run's rows."""
         excluded = data.rows_excluded or 0
-        lost = data.rows_read - excluded - data.rows_used
+        lost = data.rows_per_table - excluded - data.rows_used
         if data.missing is None:
             return cls(excluded, 0, lost)
         if data.missing.unit == "row":
@@ -40,7 +40,9 @@ def subset_words(results: Results) -> str | None:
 def flow_in_brief(data: Data) -> str:
     """Return the flow in a line."""
     flow = Flow.of(data)
-    used = f"{data.rows_used:,} of {data.rows_read:,} rows used"
+    used = f"{data.rows_used:,} of {data.rows_per_table:,} rows used"
+    if data.rows_per_table != data.rows_read:
+        used += " in each completed table"
     if data.subset is None:
         return f"{used}."
     incomplete = f", and {flow.incomplete:,} incomplete" if flow.incomplete else ""
@@ -50,17 +52,25 @@ def flow_in_brief(data: Data) -> str:
 def flow_table(results: Results) -> TextTable:
     """Return the rows at each step, or an empty table if every row that was read was analysed."""
     data = results.data
-    if data is None or (data.subset is None and data.rows_used == data.rows_read):
+    if data is None or (data.subset is None and data.rows_used == data.rows_read and data.imputation is None):
         return TextTable([], [])
     flow = Flow.of(data)
     steps = [("Read", data.rows_read)]
+    if data.rows_per_table != data.rows_read:
+        steps.append(("In each table of the stack", data.rows_per_table))
     if data.subset:
         steps.append((f"Excluded, for not meeting: {subset_words(results)}", flow.excluded - data.subset.unknown))
         if data.subset.unknown:
             steps.append(("Excluded, since a missing value leaves that unknown", data.subset.unknown))
-        steps.append(("Eligible", data.rows_read - flow.excluded))
-    steps.append(("Incomplete: left out for a missing value", flow.incomplete))
+        steps.append(("Eligible", data.rows_per_table - flow.excluded))
+    if data.imputation is None:
+        steps.append(("Incomplete: left out for a missing value", flow.incomplete))
+    elif flow.incomplete:
+        steps.append(("Left out for a missing value that is not imputed", flow.incomplete))
     if flow.empty:
         steps.append(("Left out for holding no observation", flow.empty))
     steps.append(("Analysed", data.rows_used))
+    if data.imputation:
+        steps.append(("Of those, complete", data.rows_used - data.imputation.incomplete_rows))
+        steps.append(("Of those, with an imputed value", data.imputation.incomplete_rows))
     return TextTable(["Step", "Rows"], [[step, f"{count:,}"] for step, count in steps])

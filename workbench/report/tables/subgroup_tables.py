@@ -57,12 +57,13 @@ def forests(results: Results) -> list[Forest]:
     """Return a forest for each compared level in each subgroup analysis of the main models."""
     models = answering_models(results)
     analyses = [(model, analysis) for model in models for analysis in model.subgroup_analyses]
-    marks = IntervalMarks(
+    kinds = (
         effect.interval_kind
         for _, analysis in analyses
         for effects in (analysis.overall, *analysis.subgroups)
         for effect in effects.effects
     )
+    marks = IntervalMarks(kinds, results.is_imputed)
     return [
         _ForestWriter(model, analysis, effect.level, marks).forest(names_model=len(results.models) > 1)
         for model, analysis in analyses

@@ -8,6 +8,7 @@ from workbench.common.words import capitalised
 from workbench.report.names.contrast_words import from_link_scale, ratio_cell
 from workbench.report.names.effect_numbers import IntervalEstimate, as_observed, at_mle
 from workbench.report.names.formula_words import formula_words
+from workbench.report.names.imputation_words import without_imputed_rows
 from workbench.report.names.measures import adjustment_word, conditioning
 from workbench.report.names.numbers import ABSENT, level_text, p_phrase, span, time_text
 from workbench.report.names.observed_words import (
@@ -213,6 +214,7 @@ class _Arms:
             yield "Modelled ones are the model's predictions with every row set to that level, averaged."
             if counts_from_earliest_entry(regression):
                 yield f"They are for those with no event before {earliest_entry(regression)}."
+        yield from without_imputed_rows(regression, [self._column], "Counts, observed figures and their tests")
         yield from _clustering_note(regression)
 
     def _tests(self) -> Iterator[str]:
@@ -303,8 +305,14 @@ def summary_table(results: Results) -> TextTable:
         if own_headings != headings[0]:
             body.insert(0, _over_filled_columns(own_headings, body))
         rows += body
-    notes = dict.fromkeys(note for regression in timed for note in _clustering_note(regression))
+    notes = dict.fromkeys(note for regression in timed for note in _notes_of_summary(regression))
     return compact_table(headings[0], rows, notes=[*notes, *_key(rows)])
+
+
+def _notes_of_summary(regression: RegressionResult) -> Iterator[str]:
+    by = regression.survival.by if regression.survival else None
+    yield from without_imputed_rows(regression, [by] if by else [], "The groups")
+    yield from _clustering_note(regression)
 
 
 def _over_filled_columns(headings: Cells, rows: list[Cells]) -> Cells:

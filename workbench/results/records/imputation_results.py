@@ -23,6 +23,7 @@ class ImputedColumn(Record):
     name: str
     missing: int  # rows
     is_auxiliary: bool = False
+    has_labels: bool = False  # it was imputed as levels, and not as numbers
     method: ColumnMethod | None = None  # of its model given the other predictors; unknown under --imputed
     per: str | None = None  # the grouping within which it is constant, so that each group got one value
     levels: tuple[str, ...] = ()

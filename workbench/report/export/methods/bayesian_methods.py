@@ -30,6 +30,11 @@ def bayesian_methods(model: ModelResult, model_data: ModelReportData) -> Iterato
         )
     elif model.is_partial:
         yield f"The posterior is the {model.mle.criterion} times those priors."
+    if model.is_imputed:
+        yield (
+            "Each completed data set was sampled and checked on its own, and equal shares of their draws were mixed "
+            "(Zhou and Reiter, 2010)."
+        )
     drawn = (
         f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} draws; "
         f"lowest effective sample size {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"

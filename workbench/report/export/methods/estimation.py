@@ -8,12 +8,13 @@ from workbench.report.findings.place_cautions import source_of_threshold
 from workbench.report.names.contrast_words import has_one_row
 from workbench.report.names.formula_words import column_words
 from workbench.report.names.measures import conditioning
+from workbench.report.names.method_names import aic_name
 from workbench.report.names.numbers import level_text
 from workbench.report.names.reported_tests import analytic_kind, reported_p
-from workbench.report.names.weight_words import aic_name
 from workbench.report.tables.answer import blocks_of
-from workbench.results.records.base import IntervalKind
+from workbench.results.records.mle_results import Mle
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.p_value_results import PValues
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 
@@ -51,6 +52,29 @@ _TESTS = {
 }
 _SIMULATED = "likelihood ratio tests with simulated p-values"
 
+# After imputation.
+_POOLED_INTERVALS = {
+    "profile": "from the data sets' combined profile likelihoods (Heinze, Ploner and Beyea, 2013)",
+    "wald": "t intervals by Rubin's rules",
+    "exact": "t intervals by Rubin's rules",
+    "reml": "t intervals by Rubin's rules, from the restricted maximum likelihood (REML) fits",
+    "adjusted": "from the data sets' combined likelihoods, widened for the number of groups",
+    "robust": "t intervals by Rubin's rules, from robust (sandwich, HC0) standard errors",
+}
+_POOLED_TESTS = {
+    "lr": "likelihood ratio tests, pooled as F tests (D4; Chan and Meng, 2022)",
+    "exact": "Wald tests, pooled as F tests (D1)",
+    "reml": "Wald tests on the REML fits, pooled as F tests (D1)",
+    "adjusted": "likelihood ratio tests, pooled (D4; Chan and Meng, 2022) and adjusted for the number of groups",
+    "robust": "Wald tests with robust standard errors, pooled as F tests (D1)",
+}
+
+
+def _test_words(test: PValues, is_simulated: bool) -> str:
+    if test.df_pooled is None:
+        return _SIMULATED if is_simulated else _TESTS[analytic_kind(test)]
+    return f"pooled {_SIMULATED}" if is_simulated else _POOLED_TESTS[analytic_kind(test)]
+
 
 def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
     """Yield how a model's parameters were estimated, and where its intervals and p-values are from."""
@@ -58,7 +82,8 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
     if not mle.parameters:
         yield NO_MLE
         return
-    yield f"Parameters were estimated by {_estimation(model)}."
+    subject = "In each data set, parameters" if model.is_imputed else "Parameters"
+    yield f"{subject} were estimated by {_estimation(model)}."
     for name, latent in (model.discrete or {}).items():
         if latent.is_imputed:
             missing = counted(len(latent.units), "missing value")
@@ -66,7 +91,7 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
     if any(row.kind == "reml" for block in blocks_of(model) for row in block.rows):
         yield "The coefficients and their contrasts are reported from the restricted maximum likelihood (REML) fit."
     if mle.status != "ok":
-        yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
+        yield from _irregularity(mle)
     yield from _intervals(model, level_text(results.level))
     yield from _places(model, results.level)
     if mle.sandwich and mle.sandwich.cluster and mle.sandwich.weights != "sampling":
@@ -77,6 +102,18 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
         yield "Robust standard errors were used because the data varied more than the model allows."
     if model.regression:
         yield from _tests(model, model.regression)
+
+
+def _irregularity(mle: Mle) -> Iterator[str]:
+    if mle.pooling is None:
+        yield _IRREGULAR_MAXIMA.get(mle.status, "Some parameters were not identified.")
+        return
+    tables = f"In {mle.pooling.irregular} of the {mle.pooling.tables} data sets"
+    if mle.status not in _IRREGULAR_MAXIMA:
+        yield f"{tables}, some parameters were not identified."
+        return
+    what = "the data were separated" if mle.status == "separated" else "the maximum lay on a boundary"
+    yield f"{tables}, {what}. The estimates that this affects are medians over the data sets."
 
 
 def _places(model: ModelResult, confidence_level: float) -> Iterator[str]:
@@ -115,31 +152,33 @@ def _estimation(model: ModelResult) -> str:
 
 def _intervals(model: ModelResult, coverage: str) -> Iterator[str]:
     """Yield which kinds of interval the table of estimates has and, if that can be said briefly, for what."""
-    subjects_by_kind: dict[IntervalKind, list[str]] = {}
+    names = _POOLED_INTERVALS if model.is_imputed else _INTERVALS
+    subjects_by_kind: dict[str, list[str]] = {}
     for block in blocks_of(model):
         for kind in (row.kind for row in block.rows if row.kind):
-            subjects = subjects_by_kind.setdefault(kind, [])
+            subjects = subjects_by_kind.setdefault(names[kind], [])
             if block.subject not in subjects:
                 subjects.append(block.subject)
     all_subjects = [subject for subjects in subjects_by_kind.values() for subject in subjects]
     has_subject_of_mixed_kinds = len(all_subjects) > len(set(all_subjects))
     opening = f"The {coverage} confidence intervals"
-    kinds = [_INTERVALS[kind] for kind in subjects_by_kind]
+    kinds = list(subjects_by_kind)
     if model.is_weighted:
-        yield f"{opening} are Wald intervals, from those robust standard errors."
+        intervals = names["wald"] if model.is_imputed else "Wald intervals"
+        yield f"{opening} are {intervals}, from those robust standard errors."
     elif len(kinds) == 1:
         yield f"{opening} are {kinds[0]}."
     elif has_subject_of_mixed_kinds:
         yield f"{opening} are of the kinds that the tables mark: {'; '.join(kinds)}."
     else:
-        for position, (kind, subjects) in enumerate(subjects_by_kind.items()):
-            yield f"{'Those' if position else opening} of the {listing(subjects)} are {_INTERVALS[kind]}."
+        for position, (words, subjects) in enumerate(subjects_by_kind.items()):
+            yield f"{'Those' if position else opening} of the {listing(subjects)} are {words}."
 
 
 def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
     associations = [predictor.association for predictor in regression.predictors.values()]
     tested = [test for test in associations if test.reported_p is not None]
-    kinds = dict.fromkeys(_SIMULATED if test.is_simulated else _TESTS[analytic_kind(test)] for test in tested)
+    kinds = dict.fromkeys(_test_words(test, test.is_simulated) for test in tested)
     if kinds:
         how = ", or else by ".join(kinds)
         yield f"For each predictor, all the terms that contain it were tested together, by {how}."
@@ -161,17 +200,17 @@ def comparison_methods(results: Results) -> Iterator[str]:
     """Yield how the models were ranked and tested against each other."""
     if ranks := [model.rank for model in results.models if model.rank]:
         gaps = {
-            aic_name(results): [rank.delta_aic for rank in ranks],
+            aic_name(results).removeprefix("mean "): [rank.delta_aic for rank in ranks],
             "BIC": [rank.delta_bic for rank in ranks],
             "leave-one-out cross-validation (LOO)": [rank.delta_loo for rank in ranks],
         }
         criteria = [name for name in gaps if any(gap is not None for gap in gaps[name])]
-        yield f"Models of the same observations were compared by {listing(criteria)}."
+        averaged = ", as means over the data sets" if results.is_imputed else ""
+        yield f"Models of the same observations were compared by {listing(criteria)}{averaged}."
     if tests := [test for test in results.lr_tests if reported_p(test).value is not None]:
-        kinds = dict.fromkeys(
-            _SIMULATED if reported_p(test).method == "simulated" else _TESTS[analytic_kind(test)] for test in tests
-        )
+        kinds = dict.fromkeys(_test_words(test, reported_p(test).method == "simulated") for test in tests)
         how = listing(kinds, last="or")
         if any(test.boundary for test in tests):
-            how += ", against a mixture of χ² distributions where the null lies on a boundary"
+            reference = "F" if results.is_imputed else "χ²"
+            how += f", against a mixture of {reference} distributions where the null lies on a boundary"
         yield f"Nested models were compared by {how}."

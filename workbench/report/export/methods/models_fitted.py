@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from workbench.common.words import listing, quoted
 from workbench.report.export.methods.long_lists import MOST_NAMES, in_clauses
 from workbench.report.names.contrast_words import reference_levels
+from workbench.report.names.method_names import aic_name
 from workbench.report.names.model_labels import Outline
-from workbench.report.names.weight_words import aic_name
 from workbench.report.tables.answer import answering
 from workbench.results.main_models import meta_analysis_of
 from workbench.results.records.model_results import ModelResult

@@ -7,6 +7,7 @@ from workbench.report.export.methods.bayesian_methods import bayesian_methods
 from workbench.report.export.methods.design_methods import design_methods, knot_methods
 from workbench.report.export.methods.effect_methods import crude_methods, effect_methods
 from workbench.report.export.methods.estimation import NO_MLE, comparison_methods, likelihood_methods
+from workbench.report.export.methods.imputation_methods import imputation_methods
 from workbench.report.export.methods.meta_methods import meta_estimation, meta_specification
 from workbench.report.export.methods.models_fitted import models_fitted
 from workbench.report.export.methods.participants import participants
@@ -33,6 +34,7 @@ def methods(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]
 
     sentences = {
         "Studies" if main_meta_analyses(results) else "Participants": [*participants(results, report_data)],
+        "Missing values": [*imputation_methods(results)],
         "Models": [*models_fitted(results, report_data), *knot_methods(results), *of_main_models(_specification)],
         "Estimation and tests": [*_no_estimates(results), *of_main_models(_estimation), *comparison_methods(results)],
         "Bayesian analysis": [*of_main_models(_bayesian_analysis)],

@@ -56,11 +56,12 @@ def _rows(results: Results, count: int) -> str:
 
 def _losses(results: Results, data: Data) -> Iterator[str]:
     """Yield how many rows were read, and how many were lost at each step."""
-    if data.subset is None and data.rows_used == data.rows_read:
+    if data.subset is None and data.rows_used == data.rows_per_table:
         return
     flow = Flow.of(data)
     # What --subset excludes need not be other people: a table may have a row for each of a person's outcomes.
-    yield f"The data held {counted(data.rows_read, 'row') if data.subset else _rows(results, data.rows_read)}."
+    held = data.rows_per_table
+    yield f"The data held {counted(held, 'row') if data.subset else _rows(results, held)}."
     if data.subset:
         unknown = data.subset.unknown
         why = f" ({unknown:,} of them because a missing value left it unknown)" if unknown else ""
@@ -69,7 +70,9 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
         missing = counted(flow.incomplete, "row") if flow.incomplete == 1 else _rows(results, flow.incomplete)
         if data.missing and data.missing.unit == "observation":
             missing += f" ({counted(data.missing.lost, 'observation')})"
-        if any(regression.has_groups for regression in _regressions(results.models)):
+        if data.imputation:
+            yield f"We left out {missing} with a missing value that was not imputed."
+        elif any(regression.has_groups for regression in _regressions(results.models)):
             yield f"We left out {missing} with a missing value, and kept the other rows of their groups."
         else:
             yield f"We left out {missing} with a missing value, so this is a complete-case analysis."
@@ -90,7 +93,8 @@ def _what_was_missing(results: Results, report_data: ReportData) -> Iterator[str
         if sum(each.missing[0] for each in incomplete) < results.data.missing.lost:  # a group's label is not described
             counts.append("other columns")
         same_rows = ", and every model was fitted to the same rows" if len(results.models) > 1 else ""
-        yield f"Values were missing for {listing(counts, MOST_NAMES)}{same_rows}."
+        opening = "Those values" if results.is_imputed else "Values"
+        yield f"{opening} were missing for {listing(counts, MOST_NAMES)}{same_rows}."
 
 
 def _what_rows_held(results: Results, report_data: ReportData, rows: int) -> Iterator[str]:
@@ -98,13 +102,14 @@ def _what_rows_held(results: Results, report_data: ReportData, rows: int) -> Ite
     of_main_models = (report_data.models[results.position(model)] for model in answering_models(results))
     tallies = [model_data.tally for model_data in of_main_models if model_data.tally]
     tally = tallies[0] if len(tallies) == 1 else None  # several outcomes have no one count
-    if tally and not tally.is_exposure and tally.total != rows:
-        yield f", which stood for {counted(tally.total, 'observation')}"
     regression = next(_regressions(results.models), None)
+    has_imputed_outcome = any(each.has_imputed_outcome for each in _regressions(answering_models(results)))
+    if tally and not tally.is_exposure and tally.total != rows and not has_imputed_outcome:
+        yield f", which stood for {counted(tally.total, 'observation')}"
     if regression and regression.units and regression.units.groups:
         yield f", in {group_counts(units_in_words(regression, regression.units))}"
     if tally and tally.events is not None:
-        yield f", with {counted(tally.events, 'event')}"
+        yield f", with {counted(tally.events, 'event')}{' among the observed outcomes' if has_imputed_outcome else ''}"
 
 
 def _regressions(models: Iterable[ModelResult]) -> Iterator[RegressionResult]:

@@ -18,6 +18,8 @@ def weight_methods(results: Results, model: ModelResult) -> Iterator[str]:
         yield from _survey(results, regression, regression.survey)
     if regression and regression.propensity:
         yield from _propensity(regression, regression.propensity)
+        if model.is_imputed:
+            yield "The weights were estimated in each completed table, and the balance was averaged over the tables."
 
 
 def _survey(results: Results, regression: RegressionResult, survey: Survey) -> Iterator[str]:
@@ -28,7 +30,7 @@ def _survey(results: Results, regression: RegressionResult, survey: Survey) -> I
         "Variances are design-based, by Taylor linearisation, with the sampling units taken as drawn with replacement. "
         f"Intervals and tests use t and F distributions on {counted(survey.df, 'degree')} of freedom."
     )
-    if results.data and results.data.rows_used < results.data.rows_read:
+    if results.data and results.data.rows_used < results.data.rows_per_table:
         yield "The rows that we analysed were treated as a domain: the others stayed in the design, with zero scores."
     yield "Counts are unweighted."
 

@@ -126,7 +126,8 @@
   function showMle(row, linearPredictor) {
     const standardError = spread(row, model.root);
     const halfWidth = criticalValue(row, standardError) * standardError;
-    showRisk("Risk at the MLE", ...[0, -halfWidth, halfWidth].map((shift) => risk(linearPredictor + shift)));
+    const title = model.between?.length ? "Pooled risk" : "Risk at the MLE";
+    showRisk(title, ...[0, -halfWidth, halfWidth].map((shift) => risk(linearPredictor + shift)));
   }
 
   function showPosterior(row, linearPredictor) {

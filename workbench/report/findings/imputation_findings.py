@@ -1,0 +1,162 @@
+"""What is said after imputation: what was pooled, whether the tables were enough, and whether they converged."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from workbench.common.words import counted
+from workbench.report.names.imputation_words import imputed_names, tables_needed
+from workbench.report.names.measures import measure_name
+from workbench.report.names.model_labels import prefixed
+from workbench.report.names.numbers import fixed, percent
+from workbench.report.names.quantity_names import prose_name
+from workbench.results.main_models import answering_models
+from workbench.results.records.imputation_results import Imputation
+from workbench.results.records.mle_results import Status
+from workbench.results.records.model_results import ModelResult
+from workbench.results.records.run_results import Results
+
+_TABLES_PER_FMI = 100
+_MUCH_MISSING_INFORMATION = 0.6  # from which an estimate rests more on the imputation than on the data
+_OF_COMPLETE_CASES: dict[Status | None, str] = {
+    "boundary": "the maximum lies on a boundary",
+    "separated": "the outcome is separated, so some estimates are infinite",
+    "unidentified": "some parameters are not identified",
+}
+
+
+class _Loss(NamedTuple):
+    """A quantity's fraction of missing information."""
+
+    fmi: float
+    model: ModelResult
+    label: str
+
+    @property
+    def name(self) -> str:
+        regression = self.model.regression
+        if regression and (quantity := regression.quantities.get(self.label)):
+            return f"a standardised {measure_name(quantity)}"
+        return prose_name(self.model, self.label)
+
+    @property
+    def is_of_interest(self) -> bool:
+        """Whether it is an effect, or was asked for. An intercept or a spread is seldom what a paper is about."""
+        parameter = self.model.regression.parameters.get(self.label) if self.model.regression else None
+        if parameter is None:
+            return self.label in (*self.model.effect_labels, *self.model.asked)
+        return parameter.role == "coefficient" and bool(parameter.term)
+
+
+def _losses(results: Results) -> list[_Loss]:
+    """Return those of the main models' quantities, the largest first."""
+    losses = [
+        _Loss(estimate.fmi, model, label)
+        for model in answering_models(results)
+        for label, estimate in (model.mle.parameters | model.mle.derived).items()
+        if estimate.fmi is not None
+    ]
+    return sorted(losses, key=lambda loss: -loss.fmi)
+
+
+def imputation_answers(results: Results) -> Iterator[str]:
+    """Yield what follows the answer: that it is pooled, and over what."""
+    data, imputation = results.data, results.imputation
+    if data is None or imputation is None:
+        return
+    tables = "imputations" if imputation.source == "workbench" else "completed tables from the file"
+    opening = f"The estimates are pooled over {imputation.tables} {tables}"
+    if not imputation.columns:
+        yield f"{opening}, which are the same in every column that is used."
+        return
+    count = imputation.incomplete_rows
+    rows = f"{count:,} of the {counted(data.rows_used, 'row')} ({percent(count / data.rows_used)})"
+    if names := imputed_names(results, imputation, last="or"):
+        has_auxiliary = any(column.is_auxiliary for column in imputation.columns)
+        yield f"{opening}: {rows} lacked a value of {names}{', or of an auxiliary variable' if has_auxiliary else ''}."
+    else:
+        yield f"{opening}, though only auxiliary variables lacked values, in {rows}."
+
+
+def imputation_findings(results: Results) -> Iterator[str]:
+    """Yield how much information is missing, and what stands in the way of any complete-case estimates."""
+    if losses := _losses(results):
+        yield f"The fraction of missing information is at most {fixed(losses[0].fmi)}, for {losses[0].name}."
+    for model in answering_models(results):
+        plain = model.regression.complete_cases if model.regression else None
+        if plain is None or plain.status == "ok":
+            continue
+        if plain.status in _OF_COMPLETE_CASES:
+            text = f"In the {counted(plain.rows, 'complete row')} alone, {_OF_COMPLETE_CASES[plain.status]}."
+        elif plain.rows:
+            text = f"The model cannot be fitted to the {counted(plain.rows, 'complete row')} alone."
+        else:
+            text = "No row is complete, so there is no complete-case analysis."
+        yield prefixed(results, model.name, text)
+
+
+def imputation_advice(results: Results) -> Iterator[str]:
+    """Yield, for the author, whether the tables were enough and converged, and what pooling does to the figures."""
+    imputation = results.imputation
+    if imputation is None:
+        return
+    yield " ".join([*_enough_tables(results, imputation), *_convergence(imputation)])
+    if any(model.posterior for model in results.models):
+        yield (
+            "The posterior is the mixture of the completed tables' posteriors. It has no evidence or Bayes factors, "
+            "since the imputed values favour the model that they were drawn under, and its priors cannot be dragged."
+        )
+
+
+def _how_to_get(imputation: Imputation, tables: int) -> str:
+    return f"use --impute {tables}" if imputation.source == "workbench" else f"make {tables} completed tables"
+
+
+def _enough_tables(results: Results, imputation: Imputation) -> Iterator[str]:
+    losses = _losses(results)
+    if not losses:
+        return
+    rule = f"{_TABLES_PER_FMI} times the largest fraction of missing information"
+    if imputation.tables >= _TABLES_PER_FMI * losses[0].fmi:
+        yield f"{imputation.tables} imputations are enough: that is at least {rule}."
+    else:
+        yield (
+            f"{imputation.tables} imputations are fewer than {rule}. For figures that hardly depend on the seed, "
+            f"{_how_to_get(imputation, tables_needed(losses[0].fmi))}."
+        )
+
+
+def _convergence(imputation: Imputation) -> Iterator[str]:
+    if (convergence := imputation.convergence) and convergence.converged:
+        yield f"The imputations converged: after {convergence.sweeps} sweeps, the tables had forgotten their start."
+    if imputation.source == "file":
+        yield "Their convergence, and whether they suit this model, must be judged in the program that made them."
+    if imputation.has_original is False:
+        yield "The file lacks the original table, so a value counts as imputed only if it differs between the tables."
+
+
+def imputation_cautions(results: Results) -> Iterator[str]:
+    """Yield the cautions that the imputations did not converge, or that an effect rests on too few or too much."""
+    imputation = results.imputation
+    if imputation is None:
+        return
+    if (convergence := imputation.convergence) and not convergence.converged:
+        yield (
+            f"The imputations did not converge in {convergence.sweeps} sweeps, so the tables are not independent, and "
+            "the intervals may be too narrow. Leave out a column that is nearly all missing, or that the others "
+            "nearly determine."
+        )
+    losses = _losses(results)
+    worst = next((loss for loss in losses if loss.is_of_interest), None)
+    if worst is None:
+        return
+    if 2 * imputation.tables < _TABLES_PER_FMI * worst.fmi:
+        yield (
+            f"{imputation.tables} imputations are too few: {percent(worst.fmi)} of the information on {worst.name} is "
+            "missing, so other imputations would give noticeably other figures. Before you quote them, "
+            f"{_how_to_get(imputation, tables_needed(losses[0].fmi))}."
+        )
+    elif worst.fmi >= _MUCH_MISSING_INFORMATION:
+        yield (
+            f"{percent(worst.fmi)} of the information on {worst.name} is missing, so it rests heavily on the values "
+            "being missing at random, and on the models that imputed them."
+        )

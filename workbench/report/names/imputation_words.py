@@ -1,0 +1,57 @@
+"""The words for what was imputed, and how. The findings, the tables and the methods share them."""
+
+from collections.abc import Iterable, Iterator
+from math import ceil
+
+from workbench.common.words import listing
+from workbench.report.names.formula_words import FormulaWords, column_words, formula_words
+from workbench.report.names.model_labels import Outline
+from workbench.results.records.imputation_results import ColumnMethod, Imputation
+from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.run_results import Results
+from workbench.size_limits import MAX_IMPUTATIONS
+
+COLUMN_METHODS: dict[ColumnMethod, str] = {
+    "logit": "logistic regression",
+    "multinomial": "multinomial logistic regression",
+    "adjacent_categories": "ordinal logistic regression",
+    "transformation": "linear transformation model",
+    "heaps": "linear transformation model with point masses",
+    "own_group": "value in the group's other rows",
+}
+_MOST_NAMED = 6
+_MOST_TERMS = 40
+
+
+def imputed_names(results: Results, imputation: Imputation, most: int = _MOST_NAMED, last: str = "and") -> str:
+    """Return the columns that had gaps and that a model uses, as a sentence lists them."""
+    names = (column_words(results.models[0], column.name) for column in imputation.columns if not column.is_auxiliary)
+    return listing(names, most, last)
+
+
+def imputation_model_words(results: Results, imputation: Imputation) -> str | None:
+    """Return the imputation model, such as "a logistic regression of died with age and sex", if it is known."""
+    if imputation.model is None or imputation.family is None or imputation.link is None:
+        return None
+    labels = next((model.regression.labels for model in results.models if model.regression), {})
+    words = FormulaWords(imputation.model, (), (), tuple(labels.items()))
+    return Outline.of_formula(words, imputation.family, imputation.link).words(_MOST_TERMS)
+
+
+def without_imputed_rows(
+    regression: RegressionResult, columns: Iterable[str], subject: str = "Observed figures", needs_outcome: bool = True
+) -> Iterator[str]:
+    """Yield the sentence that says which rows some counts or crude figures by these columns lack, if they lack any."""
+    names = [formula_words(regression).variable(name) for name in dict.fromkeys(columns) if name in regression.imputed]
+    if needs_outcome and regression.has_imputed_outcome:
+        names.append("the outcome")
+    if names:
+        yield f"{subject} leave out the rows in which {listing(names, _MOST_NAMED, 'or')} was imputed."
+
+
+def tables_needed(fmi: float) -> int:
+    """Return a round number of tables that is at least 100 times a fraction of missing information.
+
+    An estimate's Monte Carlo error is then under a tenth of its standard error (White, Royston and Wood, 2011).
+    """
+    return min(10 * ceil(10 * fmi), MAX_IMPUTATIONS)
