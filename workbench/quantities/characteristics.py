@@ -82,7 +82,8 @@ def characteristics_of_regression(
             entries += _at_each_visit(column, regression, visit, by_group)
             continue
         for entry in _entries_for(column, regression, groups, counted):
-            entries.append(entry if grouping is None else extended(entry, per=grouping, sizes=_totals(counted)))
+            sizes = entry.sizes or _totals(counted)
+            entries.append(entry if grouping is None else extended(entry, per=grouping, sizes=sizes))
     entries = _event_in_place_of_codes(entries, regression, groups, by_group)
     has_trials = regression.response.trials is not None
     if has_trials and groups.column and (events := events_of(regression)) is not None:
@@ -384,7 +385,7 @@ def _one_level(
     at_level = [part * is_observed for part in at_level]
     entry = Characteristic(name=name, levels={level: _totals(at_level)}, missing=(0,))
     if not is_observed.all():
-        entry = extended(entry, unknown=_totals([sizes * ~is_observed for sizes in by_group]))
+        entry = extended(entry, sizes=_totals([sizes * is_observed for sizes in by_group]))
     if regression.survey is None:
         return entry
     weights = regression.survey.weights * is_observed

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.common.words import counted
+from workbench.report.names.formula_words import formula_words
 from workbench.report.names.imputation_words import imputed_names, tables_needed
 from workbench.report.names.measures import measure_name
 from workbench.report.names.model_labels import prefixed
@@ -34,9 +35,13 @@ class _Loss(NamedTuple):
     @property
     def name(self) -> str:
         regression = self.model.regression
-        if regression and (quantity := regression.quantities.get(self.label)):
-            return f"a standardised {measure_name(quantity)}"
-        return prose_name(self.model, self.label)
+        quantity = regression.quantities.get(self.label) if regression else None
+        if regression is None or quantity is None:
+            return prose_name(self.model, self.label)
+        words = formula_words(regression)
+        against = "" if quantity.reference is None else f" against {quantity.reference}"
+        within = "".join(f" where {words.variable(by)} is {level}" for by, level in quantity.subgroup.items())
+        return f"the {measure_name(quantity)} at {words.variable(quantity.column)} {quantity.level}{against}{within}"
 
     @property
     def is_of_interest(self) -> bool:
@@ -80,7 +85,7 @@ def imputation_answers(results: Results) -> Iterator[str]:
 def imputation_findings(results: Results) -> Iterator[str]:
     """Yield how much information is missing, and what stands in the way of any complete-case estimates."""
     if losses := _losses(results):
-        yield f"The fraction of missing information is at most {fixed(losses[0].fmi)}, for {losses[0].name}."
+        yield f"The fraction of missing information is greatest for {losses[0].name}: {fixed(losses[0].fmi)}."
     for model in answering_models(results):
         plain = model.regression.complete_cases if model.regression else None
         if plain is None or plain.status == "ok":

@@ -88,11 +88,11 @@ class Block:
 class IntervalMarks:
     """Footnote marks that tell the kinds of interval in a table apart. The commonest kind goes unmarked."""
 
-    def __init__(self, kinds: Iterable[IntervalKind | None], is_imputed: bool) -> None:
+    def __init__(self, kinds: Iterable[IntervalKind | None], is_imputed: bool, symbols: str = "*†‡§¶") -> None:
         self._is_imputed = is_imputed
         self.kinds = [kind for kind, _ in Counter(filter(None, kinds)).most_common()]
         self._names = list(dict.fromkeys(map(self._words, self.kinds)))  # after imputation, two kinds share one
-        self._marks = dict(zip(self._names[1:], "*†‡§¶", strict=False))
+        self._marks = dict(zip(self._names[1:], symbols, strict=False))
 
     def of(self, kind: IntervalKind | None) -> str:
         """Return the mark of a kind of interval, which may be empty."""
@@ -361,6 +361,8 @@ def _notes(results: Results, models: list[ModelResult], marks: IntervalMarks, ha
         predictors = (predictor for regression in regressions for predictor in regression.predictors.values())
         is_simulated = any(predictor.association.is_simulated for predictor in predictors)
         yield _NOTE_ON_SIMULATED_TESTS if is_simulated else _NOTE_ON_TESTS
+    if results.is_imputed and any(regression.effects and not regression.withheld for regression in regressions):
+        yield "Each figure is pooled on its own scale, so a contrast may differ a little from that of its two parts."
     if any(map(has_number_needed, models)):
         yield NUMBER_NEEDED
     if any(map(has_plain_risks, regressions)):
@@ -381,7 +383,7 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
     elif summaries:
         centre = "median" if summaries[0].median is not None else "mean, or a ratio's median,"
         rescaled = ", rescaled beside a robust interval" if "robust" in marks.kinds else ""
-        mixture = ", a mixture of the tables'," if results.is_imputed else ""
+        mixture = ", which mixes those of the tables," if results.is_imputed else ""
         sentences.append(f"The posterior{mixture} has its {centre} and credible interval{rescaled}.")
     elif any(results.model(model.name).posterior for model in models):
         sentences.append("The posterior is left out, since it failed its checks.")

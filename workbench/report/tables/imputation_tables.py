@@ -97,8 +97,12 @@ def complete_case_table(results: Results, most_rows: int) -> TextTable:
             ]
     if not blocks or results.data is None:
         return TextTable([], [])
-    of_plain = IntervalMarks((pair.other.kind for _, _, pairs in blocks for pair in pairs), is_imputed=False)
-    of_pooled = IntervalMarks((pair.own.kind for _, _, pairs in blocks for pair in pairs), is_imputed=True)
+    of_plain = IntervalMarks(
+        (pair.other.kind for _, _, pairs in blocks for pair in pairs), is_imputed=False, symbols="‡§¶"
+    )
+    of_pooled = IntervalMarks(
+        (pair.own.kind for _, _, pairs in blocks for pair in pairs), is_imputed=True, symbols="*†#"
+    )
     rows = []
     for model, title, pairs in blocks:
         if heading := ": ".join(filter(None, [model.name if len(answering_models(results)) > 1 else "", title])):

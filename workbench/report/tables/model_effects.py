@@ -137,6 +137,8 @@ def _cells(entry: _Entry, marks: IntervalMarks) -> Cells:
 
 def event_count(model: ModelResult) -> float | None:
     """Return the number of events in a model's rows, if its outcome is an event."""
+    if model.regression and model.regression.has_imputed_outcome:  # it differs between the tables
+        return None
     if model.regression and model.regression.is_time_to_event:
         return timed_events(model.regression)
     return model.checks.events if model.checks else None

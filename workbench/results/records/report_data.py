@@ -267,7 +267,7 @@ class Characteristic(Record):
     missing: tuple[int, ...]  # only the first, where the group of a row that was left out is not known
     unknown: tuple[int, ...] = ()  # how many of the rows used have no value
     per: str | None = None  # the grouping within which it is constant, so that each group counts once
-    sizes: tuple[int, ...] = ()  # those groups' numbers
+    sizes: tuple[int, ...] = ()  # what its counts are out of, if not all the rows: those groups, or those observed
 
 
 class Characteristics(Record):
