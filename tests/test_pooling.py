@@ -171,6 +171,17 @@ def test_robust_errors_and_a_design_are_pooled():
     assert survey.regression.predictors["marker"].p_robust == approx(EXPECTED["survey"]["p"], rel=1e-5)
 
 
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_an_imputed_column_with_the_same_counts_in_every_table_misaligns_no_rows(is_shuffled):
+    first = TABLES[0][[".imp", ".id", "ill", "marker", "treated"]].reset_index(drop=True)
+    second = first.assign(**{".imp": 2})
+    swapped = [first.treated.idxmin(), first.treated.idxmax()]
+    second.loc[swapped, "treated"] = [1, 0]
+    stack = pd.concat([first, second.sample(frac=1, random_state=0) if is_shuffled else second])
+    imputation = pooled("ill ~ marker + treated", data=stack, profile=False).results.imputation
+    assert [(column.name, column.missing) for column in imputation.columns] == [("treated", 2)]
+
+
 def test_the_order_of_a_stacks_rows_and_its_original_change_nothing():
     expected = estimates(logits().results.models[1].mle, "se")
     shuffled = STACK[STACK[".imp"] > 0].sample(frac=1, random_state=0)

@@ -123,14 +123,23 @@ def _table_numbers(table: Table, column: str) -> Array:
 
 
 def _aligned(frame: pd.DataFrame, rows: Array) -> Array:
-    """Return each table's rows in the first's order, judged by the columns that have the same values in every table."""
+    """Return each table's rows in the first's order, judged by the columns that have the same values in every table.
+
+    An imputed column of a few labels may have the same counts in every table by chance. So the columns of most values
+    decide first, and the file's own order stays unless sorting leaves fewer cells that differ.
+    """
+    codes = [pd.factorize(column)[0] for _, column in frame.items()]
     keys = []
-    for _, column in frame.items():
-        by_table = pd.factorize(column)[0][rows]
-        in_order = np.sort(by_table, axis=1)
+    for column in sorted(codes, key=np.max):
+        in_order = np.sort(column[rows], axis=1)
         if (in_order == in_order[0]).all():
-            keys.append(by_table)
+            keys.append(column[rows])
     if all((key == key[0]).all() for key in keys):
         return rows
     order = np.lexsort(keys)
-    return np.take_along_axis(rows, order, axis=1)[:, np.argsort(order[0])]
+    sorted_rows = np.take_along_axis(rows, order, axis=1)[:, np.argsort(order[0])]
+
+    def differing_cells(by_table: Array) -> int:
+        return sum(int((column[by_table] != column[by_table[0]]).sum()) for column in codes)
+
+    return min(rows, sorted_rows, key=differing_cells)

@@ -214,7 +214,8 @@ class _ForestDrawing:
         draw_interval(self.axes, height, row.estimate.ends, LIKELIHOOD, line_width=1.0)
         value = row.estimate.value
         if value is not None and left < value < right:
-            side = max(2.5, 7.5 * math.sqrt(row.size / self.forest.overall.size))
+            share = row.size / max(self.forest.overall.size, 1)  # no row is counted if every outcome was imputed
+            side = max(2.5, 7.5 * math.sqrt(share))
             self.axes.plot(value, height, "s", color=LIKELIHOOD, markersize=side, markeredgewidth=0)
 
     def _overall(self, height: float) -> None:
