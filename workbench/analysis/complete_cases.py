@@ -1,9 +1,11 @@
 """Fit a pooled model again to the rows that needed no imputation, for the report to set the two side by side."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from workbench.common.confidence import critical_z
 from workbench.common.errors import InputError
 from workbench.fitting.fit import Fit, fit
 from workbench.formula.builder import declare
@@ -11,10 +13,17 @@ from workbench.formula.regression import Regression, check_fittable
 from workbench.quantities.predictor_contrasts import Contrasts
 from workbench.results.records.base import extended
 from workbench.results.records.imputation_results import CompleteCases
+from workbench.results.records.predictor_results import Contrast, Predictor
+
+_FALSE_ALARMS = 0.05  # among all of a model's contrasts
+_LEAST_VARIANCE = 0.25  # of a difference, as a share of the pooled estimate's. Under that, its estimate is mostly noise
 
 
-def complete_cases(pooled: Fit, regression: Regression) -> CompleteCases | None:
-    """Return the fit of the rows with no imputed value in the model's columns, or None if no row has one."""
+def complete_cases(pooled: Fit, regression: Regression, predictors: Mapping[str, Predictor]) -> CompleteCases | None:
+    """Return the fit of the rows with no imputed value in the model's columns, or None if no row has one.
+
+    `predictors` are the pooled fit's.
+    """
     is_complete = regression.is_observed(regression.columns)
     if is_complete.all():
         return None
@@ -32,7 +41,37 @@ def complete_cases(pooled: Fit, regression: Regression) -> CompleteCases | None:
         return record
     by_column = Contrasts(plain.regression, plain.model, plain.exposures, plain.summariser, mle.parameters).by_column()
     contrasts = tuple(contrast for of_column in by_column.values() for contrast in of_column)
-    return extended(record, contrasts=contrasts, parameters=mle.parameters, derived=mle.derived)
+    of_pooled = [contrast for predictor in predictors.values() for contrast in predictor.contrasts]
+    discrepant = _discrepant(contrasts, of_pooled, pooled.options.level)
+    return extended(record, contrasts=contrasts, discrepant=discrepant, parameters=mle.parameters, derived=mle.derived)
+
+
+def _discrepant(plain: Iterable[Contrast], pooled: Iterable[Contrast], level: float) -> tuple[Contrast, ...]:
+    """Return the complete cases' contrasts that differ from the pooled ones beyond chance, the furthest first.
+
+    If both are unbiased, the variance of their difference is about the difference of their variances (Hausman, 1978).
+    """
+    pooled_by_key = {contrast.key: contrast for contrast in pooled}
+    distances = []
+    for contrast in plain:
+        other = pooled_by_key.get(contrast.key)
+        if other is None or contrast.estimate is None or other.estimate is None:
+            continue
+        variance, pooled_variance = _variance(contrast, level), _variance(other, level)
+        if variance and pooled_variance:
+            spread = np.sqrt(max(variance - pooled_variance, _LEAST_VARIANCE * pooled_variance))
+            distances.append((abs(contrast.estimate - other.estimate) / spread, contrast))
+    threshold = critical_z(1 - _FALSE_ALARMS / max(len(distances), 1))
+    distances.sort(key=lambda pair: -pair[0])
+    return tuple(contrast for distance, contrast in distances if distance > threshold)
+
+
+def _variance(contrast: Contrast, level: float) -> float | None:
+    """Return the variance that the reported interval implies, or None if that has no two finite ends."""
+    low, high = contrast.interval or (None, None)
+    if low is None or high is None or not np.isfinite([low, high]).all():
+        return None
+    return float((high - low) / (2 * critical_z(level))) ** 2
 
 
 def _fitted(pooled: Fit, of_rows: Regression) -> Fit:

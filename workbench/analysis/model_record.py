@@ -98,7 +98,7 @@ def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> M
         competing = fit.faults.attempt("the competing event's ratios", partial(competing_record, fit))
         result = extended(result, competing=competing)
         result = fit.faults.attempt("the unweighted effect", partial(with_unweighted_effect, result, fit)) or result
-        plain = fit.faults.attempt("the complete cases", partial(complete_cases, fit, regression))
+        plain = fit.faults.attempt("the complete cases", partial(complete_cases, fit, regression, result.predictors))
         result = extended(result, complete_cases=plain)
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()

@@ -78,9 +78,9 @@ class Table:
         """Return every note as a sentence, for the terminal."""
         return full_sentences(self._all_notes())
 
-    def notes_to_save(self, used: Collection[str]) -> list[str]:
-        """Return the notes that may be saved with a run that uses only these columns."""
-        return sentences_to_save(self._all_notes(), used, self.identifiers)
+    def notes_to_save(self, used: Collection[str], private: Collection[str] = ()) -> list[str]:
+        """Return the notes that a run of the `used` columns may hold. None quotes a `private` one, or an identifier."""
+        return sentences_to_save(self._all_notes(), used, {*self.identifiers, *private})
 
     def _all_notes(self) -> list[Note]:
         """Return the notes, with those on missing values written only now: a formula may have kept one as a label."""

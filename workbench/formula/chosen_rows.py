@@ -79,14 +79,14 @@ class ChosenRows:
         is_kept = complete_rows(self.selected, needed, needs.formulas).is_complete
         return len(self.incomplete) - int((~is_kept).sum())
 
-    def record(self, rows_read: int, notes: Sequence[str], are_studies: bool) -> Data:
-        """Return the record of the data, with the table's own notes before these."""
+    def record(self, rows_read: int, notes: Sequence[str], are_studies: bool, private: Collection[str]) -> Data:
+        """Return the record of the data, with the table's own notes before these. None quotes a `private` column."""
         data = Data(
             source=self.whole.source,
             rows_read=rows_read,
             rows_used=len(self.to_fit.positions),
             missing=self.to_fit.missing,
-            notes=(*self.selected.notes_to_save(self.needs.columns), *notes),
+            notes=(*self.selected.notes_to_save(self.needs.columns, private), *notes),
         )
         data = extended(data, totals_left_out=self.whole.totals_left_out)
         condition = self.needs.condition

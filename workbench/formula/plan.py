@@ -147,7 +147,8 @@ def plan(table: Table, request: Request) -> Plan:
         completion = to_impute(request.impute, chosen, gaps, with_auxiliary, regressions)
     if completion:
         check_pooled_size(completion.count, regressions)
-    data = chosen.record(len(table.frame), notes, are_studies=request.se is not None)
+    only_auxiliary = set(columns_used(uses)) - set(columns_used(uses_in_fit(formulas, request.weights)))
+    data = chosen.record(len(table.frame), notes, are_studies=request.se is not None, private=only_auxiliary)
     if data.missing and could_add_impute(request, formulas):
         gained = chosen.rows_gained_without(imputable_columns(formulas, question))
         data = updated(data, missing=extended(data.missing, imputable=gained))

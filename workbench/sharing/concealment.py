@@ -79,8 +79,8 @@ class Concealment:
         return updated(results, models=tuple(_without_risks_of(numbered_columns, model) for model in results.models))
 
     def _without_private_values(self, column: ImputedColumn) -> ImputedColumn:
-        """Return an imputed column without its values, if it labels groups or is an auxiliary one of many labels."""
-        is_private = column.name in self._private_groupings() or len(column.levels) > MOST_NAMED
+        """Return an imputed column without its values, if it holds labels and no model is about it."""
+        is_private = column.has_labels or column.name in self._private_groupings() or len(column.levels) > MOST_NAMED
         if column.name in self._named_columns or not is_private:
             return column
         return ImputedColumn(

@@ -13,6 +13,7 @@ from workbench.report.export.crude_tables import crude_tables
 from workbench.report.export.equation_tables import equation_tables
 from workbench.report.export.meta_paper import is_only_pooled, meta_tables
 from workbench.report.export.methods.paragraphs import methods
+from workbench.report.export.methods.references import references
 from workbench.report.export.performance import (
     Cohort,
     bootstrap_results,
@@ -85,13 +86,16 @@ def paper(saved_results: Results, saved_report_data: ReportData, validations: Va
     scored = [updated(scores, model=names[scores.model]) for scores in validations.scores]
     cohorts = [cohort for model in answering(results) for cohort in cohorts_of(model, scored)]
     blocks: list[Block] = [Heading(results.title, depth=0), Heading("Methods")]
-    for heading, paragraph in methods(results, report_data, cohorts).items():
+    paragraphs = methods(results, report_data, cohorts)
+    for heading, paragraph in paragraphs.items():
         blocks += [Heading(heading, depth=2), paragraph]
     tables = in_order([*_tables(results, report_data), *_prediction_tables(results, report_data, cohorts)])
     tables = [exhibit for exhibit in tables if isinstance(exhibit.block, Table) and exhibit.block.table]
     faults = Faults()
     pictures = in_order(_pictures(results, report_data, cohorts, faults))
     blocks += [Heading("Results"), *with_citations(_passages(results, cohorts), [*tables, *pictures])]
+    if cited := references(paragraphs.values()):
+        blocks += [Heading("References"), *cited]
     cautions = list(notes_for_authors(results, report_data, scored))
     cautions += [
         f"{page} is left out, since it is not of this fit. Validate it again." for page in validations.unusable

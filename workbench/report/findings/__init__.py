@@ -25,5 +25,6 @@ place_cautions     What is said of a discrete parameter, a change point or a kin
 robust_errors      What is said where robust standard errors are reported.
 weight_findings    What is said of a survey's design, and of propensity weights.
 imputation_findings What is said of imputed values, and of pooling.
+complete_case_findings  The complete cases, beside the pooled result.
 cohort_findings    Those of `workbench validate`.
 """

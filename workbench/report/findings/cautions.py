@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
 from workbench.report.findings.competing_findings import competing_cautions
+from workbench.report.findings.complete_case_findings import complete_case_cautions
 from workbench.report.findings.disagreement import has_prior_data_conflict
 from workbench.report.findings.effect_cautions import effect_cautions
 from workbench.report.findings.group_cautions import few_groups_cautions, laplace_cautions
@@ -122,6 +123,7 @@ def _model_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     yield from meta_cautions(model, results)
     yield from laplace_cautions(model)
     yield from few_groups_cautions(model, results.level)
+    yield from complete_case_cautions(model, results.level)
     yield from weight_cautions(model)
     yield from robust_cautions(model)
     if regression:

@@ -1,6 +1,7 @@
 """What is said after imputation: what was pooled, whether the tables were enough, and whether they converged."""
 
 from collections.abc import Iterator
+from math import sqrt
 from typing import NamedTuple
 
 from workbench.common.words import counted
@@ -8,7 +9,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.imputation_words import imputed_names, tables_needed
 from workbench.report.names.measures import measure_name
 from workbench.report.names.model_labels import prefixed
-from workbench.report.names.numbers import fixed, percent
+from workbench.report.names.numbers import at_most, fixed, percent
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.main_models import answering_models
 from workbench.results.records.imputation_results import Imputation
@@ -16,7 +17,10 @@ from workbench.results.records.mle_results import Status
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
 
-_TABLES_PER_FMI = 100
+# Monte Carlo errors, as shares of the standard error. White, Royston and Wood (2011) ask for the first.
+_SMALL_ERROR = 0.1
+_LARGE_ERROR = 0.15
+_FEW_TABLES = 10  # under which the variance between them may well be half its true size
 _MUCH_MISSING_INFORMATION = 0.6  # from which an estimate rests more on the imputation than on the data
 _OF_COMPLETE_CASES: dict[Status | None, str] = {
     "boundary": "the maximum lies on a boundary",
@@ -29,8 +33,13 @@ class _Loss(NamedTuple):
     """A quantity's fraction of missing information."""
 
     fmi: float
+    share_between_tables: float  # of its variance
     model: ModelResult
     label: str
+
+    def monte_carlo_error(self, tables: int) -> float:
+        """Return the SD of the estimate over other sets of so many tables, as a share of its standard error."""
+        return sqrt(self.share_between_tables / (tables + 1))
 
     @property
     def name(self) -> str:
@@ -55,7 +64,7 @@ class _Loss(NamedTuple):
 def _losses(results: Results) -> list[_Loss]:
     """Return those of the main models' quantities, the largest first."""
     losses = [
-        _Loss(estimate.fmi, model, label)
+        _Loss(estimate.fmi, estimate.share_between_tables or 0.0, model, label)
         for model in answering_models(results)
         for label, estimate in (model.mle.parameters | model.mle.derived).items()
         if estimate.fmi is not None
@@ -112,7 +121,8 @@ def imputation_advice(results: Results) -> Iterator[str]:
         )
 
 
-def _how_to_get(imputation: Imputation, tables: int) -> str:
+def _how_to_get_enough(imputation: Imputation, losses: list[_Loss]) -> str:
+    tables = tables_needed(max(loss.share_between_tables for loss in losses))
     return f"use --impute {tables}" if imputation.source == "workbench" else f"make {tables} completed tables"
 
 
@@ -120,13 +130,16 @@ def _enough_tables(results: Results, imputation: Imputation) -> Iterator[str]:
     losses = _losses(results)
     if not losses:
         return
-    rule = f"{_TABLES_PER_FMI} times the largest fraction of missing information"
-    if imputation.tables >= _TABLES_PER_FMI * losses[0].fmi:
-        yield f"{imputation.tables} imputations are enough: that is at least {rule}."
+    error = max(loss.monte_carlo_error(imputation.tables) for loss in losses)
+    size = f"a Monte Carlo error of up to {at_most(100 * error, 0)}% of an estimate's standard error"
+    if error <= _SMALL_ERROR and imputation.tables < _FEW_TABLES:
+        yield f"{imputation.tables} imputations leave {size}, but so few measure that only roughly."
+    elif error <= _SMALL_ERROR:
+        yield f"{imputation.tables} imputations are enough: they leave {size}."
     else:
         yield (
-            f"{imputation.tables} imputations are fewer than {rule}. For figures that hardly depend on the seed, "
-            f"{_how_to_get(imputation, tables_needed(losses[0].fmi))}."
+            f"{imputation.tables} imputations leave {size}. To bring that under {percent(_SMALL_ERROR)}, "
+            f"{_how_to_get_enough(imputation, losses)}."
         )
 
 
@@ -154,11 +167,11 @@ def imputation_cautions(results: Results) -> Iterator[str]:
     worst = next((loss for loss in losses if loss.is_of_interest), None)
     if worst is None:
         return
-    if 2 * imputation.tables < _TABLES_PER_FMI * worst.fmi:
+    if worst.monte_carlo_error(imputation.tables) > _LARGE_ERROR:
         yield (
             f"{imputation.tables} imputations are too few: {percent(worst.fmi)} of the information on {worst.name} is "
             "missing, so other imputations would give noticeably other figures. Before you quote them, "
-            f"{_how_to_get(imputation, tables_needed(losses[0].fmi))}."
+            f"{_how_to_get_enough(imputation, losses)}."
         )
     elif worst.fmi >= _MUCH_MISSING_INFORMATION:
         yield (

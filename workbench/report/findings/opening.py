@@ -10,6 +10,7 @@ from workbench.report.findings.answers import answers, other_estimates
 from workbench.report.findings.assumptions import assumptions
 from workbench.report.findings.cautions import cautions
 from workbench.report.findings.competing_findings import competing_findings
+from workbench.report.findings.complete_case_findings import complete_case_findings
 from workbench.report.findings.disagreement import agreement
 from workbench.report.findings.effect_findings import effect_findings
 from workbench.report.findings.imputation_findings import imputation_advice, imputation_answers, imputation_findings
@@ -48,6 +49,7 @@ def _beside_tables(results: Results) -> Iterator[Finding]:
     yield from _advice("answer", reference_findings(results))
     yield from _in_section("answer", [agreement(results)])
     yield from _advice("answer", robust_findings(results))
+    yield from _in_section("imputation", complete_case_findings(results))
     yield from _in_section("imputation", imputation_findings(results))
     yield from _advice("imputation", imputation_advice(results))
     yield from _in_section("weights", weight_findings(results))

@@ -10,7 +10,7 @@ from workbench.report.names.measures import factor_of, is_in_percent, measure_na
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import fixed, percent
 from workbench.report.names.quantity_names import prose_name
-from workbench.report.names.weight_words import balance_names, design_words, propensity_terms
+from workbench.report.names.weight_words import balance_names, design_words, propensity_terms, survey_df_words
 from workbench.results.main_models import describing_models
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -37,7 +37,7 @@ def weight_answers(results: Results) -> Iterator[str]:
         opening = f"The estimates {weighted}, and their" if weighted else "The rows have equal weights, and the"
         yield (
             f"{opening} intervals and tests allow for the survey's design: {design_words(regression, survey)}, with "
-            f"{counted(survey.df, 'degree')} of freedom."
+            f"{survey_df_words(survey, describing_models(results))}."
         )
     for model in describing_models(results):
         if model.regression and (phrases := list(_unweighted(model.regression))):

@@ -49,9 +49,9 @@ def without_imputed_rows(
         yield f"{subject} leave out the rows in which {listing(names, _MOST_NAMED, 'or')} was imputed."
 
 
-def tables_needed(fmi: float) -> int:
-    """Return a round number of tables that is at least 100 times a fraction of missing information.
+def tables_needed(share_between_tables: float) -> int:
+    """Return a round number of tables that is at least 100 times the share of a variance that lies between them.
 
     An estimate's Monte Carlo error is then under a tenth of its standard error (White, Royston and Wood, 2011).
     """
-    return min(10 * ceil(10 * fmi), MAX_IMPUTATIONS)
+    return min(10 * ceil(10 * share_between_tables), MAX_IMPUTATIONS)

@@ -1,7 +1,11 @@
 """The words for a survey's design, and for what propensity weights balance."""
 
+from collections.abc import Iterable
+
 from workbench.common.words import counted, listing
 from workbench.report.names.formula_words import FormulaWords, formula_words
+from workbench.report.names.numbers import fixed
+from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.weight_results import Balance, Propensity, Survey
 
@@ -19,6 +23,16 @@ def design_words(regression: RegressionResult, survey: Survey) -> str:
         return text
     comma = "," if survey.cluster is None else ""
     return f"{text}{comma} in {counted(survey.stratum_count, 'stratum', 'strata')} ({words.variable(survey.strata)})"
+
+
+def survey_df_words(survey: Survey, models: Iterable[ModelResult]) -> str:
+    """Return the degrees of freedom of these models' intervals. After imputation each estimate has its own."""
+    estimates = (each for model in models for each in (model.mle.parameters | model.mle.derived).values())
+    pooled = [estimate.df for estimate in estimates if estimate.df is not None]
+    if not pooled:
+        return f"{counted(survey.df, 'degree')} of freedom"
+    ends = " to ".join(dict.fromkeys([fixed(min(pooled), 1), fixed(max(pooled), 1)]))
+    return f"{ends} degrees of freedom after pooling (the design has {survey.df:,})"
 
 
 def _propensity_words(regression: RegressionResult, propensity: Propensity) -> FormulaWords:

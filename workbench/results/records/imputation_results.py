@@ -70,5 +70,6 @@ class CompleteCases(Record):
     rows: int
     status: Status | None  # None if it could not be fitted to them
     contrasts: tuple[Contrast, ...] = ()
+    discrepant: tuple[Contrast, ...] = ()  # those too far from the pooled ones for chance, the furthest first
     parameters: dict[str, Estimate] = {}
     derived: dict[str, Estimate] = {}

@@ -40,6 +40,14 @@ class Estimate(Record):
         return self.se_robust if self.se is None else self.se
 
     @property
+    def share_between_tables(self) -> float | None:
+        """The share of a pooled variance that lies between the tables. `fmi` is that, and a part for finite `df`."""
+        if self.fmi is None:
+            return None
+        for_df = 0.0 if self.df is None else 2 / (self.df + 3)
+        return max((self.fmi - for_df) / (1 - for_df), 0.0)
+
+    @property
     def is_robust(self) -> bool:
         """Whether the reported interval is the robust one."""
         return self.reported is not None and self.reported.kind == "robust"

@@ -41,6 +41,11 @@ class Contrast(Record):
     p_positive: MaybeNumber = None  # the posterior probability that it is above 0, rescaled likewise
     hazard_ratio: Measure | None = None  # where the contrast is of times, and the hazards are proportional
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What it compares, by which it is found in another fit of the same formula."""
+        return self.variable, self.part, self.level, self.reference, tuple(self.within.items()), self.outcome
+
 
 class Predictor(Test):
     """One column of the table. Its test drops every term that holds it."""

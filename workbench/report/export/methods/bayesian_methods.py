@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import listing
 from workbench.report.export.methods.long_lists import MOST_NAMES, in_clauses
+from workbench.report.export.methods.references import ZHOU_REITER
 from workbench.report.names.numbers import fixed
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.results.records.model_results import ModelResult
@@ -33,7 +34,7 @@ def bayesian_methods(model: ModelResult, model_data: ModelReportData) -> Iterato
     if model.is_imputed:
         yield (
             "Each completed data set was sampled and checked on its own, and equal shares of their draws were mixed "
-            "(Zhou and Reiter, 2010)."
+            f"({ZHOU_REITER})."
         )
     drawn = (
         f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} draws; "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
 from workbench.report.export.methods.long_lists import MOST_NAMES
+from workbench.report.export.methods.references import CHAN_MENG, HEINZE, LI
 from workbench.report.findings.place_cautions import source_of_threshold
 from workbench.report.names.contrast_words import has_one_row
 from workbench.report.names.formula_words import column_words
@@ -54,7 +55,7 @@ _SIMULATED = "likelihood ratio tests with simulated p-values"
 
 # After imputation.
 _POOLED_INTERVALS = {
-    "profile": "from the data sets' combined profile likelihoods (Heinze, Ploner and Beyea, 2013)",
+    "profile": f"from the data sets' combined profile likelihoods ({HEINZE})",
     "wald": "t intervals by Rubin's rules",
     "exact": "t intervals by Rubin's rules",
     "reml": "t intervals by Rubin's rules, from the restricted maximum likelihood (REML) fits",
@@ -62,11 +63,11 @@ _POOLED_INTERVALS = {
     "robust": "t intervals by Rubin's rules, from robust (sandwich, HC0) standard errors",
 }
 _POOLED_TESTS = {
-    "lr": "likelihood ratio tests, pooled as F tests (D4; Chan and Meng, 2022)",
-    "exact": "Wald tests, pooled as F tests (D1)",
-    "reml": "Wald tests on the REML fits, pooled as F tests (D1)",
-    "adjusted": "likelihood ratio tests, pooled (D4; Chan and Meng, 2022) and adjusted for the number of groups",
-    "robust": "Wald tests with robust standard errors, pooled as F tests (D1)",
+    "lr": f"likelihood ratio tests, pooled as F tests (D4; {CHAN_MENG})",
+    "exact": f"Wald tests, pooled as F tests (D1; {LI})",
+    "reml": f"Wald tests on the REML fits, pooled as F tests (D1; {LI})",
+    "adjusted": f"likelihood ratio tests, pooled (D4; {CHAN_MENG}) and adjusted for the number of groups",
+    "robust": f"Wald tests with robust standard errors, pooled as F tests (D1; {LI})",
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import listing
 from workbench.report.export.methods.long_lists import MOST_NAMES
+from workbench.report.export.methods.references import BARNARD_RUBIN, BARTLETT, RUBIN
 from workbench.report.names.formula_words import column_words
 from workbench.report.names.imputation_words import COLUMN_METHODS, imputation_model_words
 from workbench.report.names.numbers import percent
@@ -40,7 +41,7 @@ def _named(results: Results, column: str) -> str:
 def _how_imputed(results: Results, imputation: Imputation) -> Iterator[str]:
     yield (
         f"We assumed that they were missing at random, and created {imputation.tables} completed data sets by "
-        "substantive-model-compatible fully conditional specification (Bartlett et al., 2015)."
+        f"chained equations, using substantive-model-compatible fully conditional specification ({BARTLETT})."
     )
     yield (
         "Each value was drawn in proportion to its probability given the other predictors, times the likelihood of "
@@ -76,7 +77,7 @@ def _how_imputed(results: Results, imputation: Imputation) -> Iterator[str]:
 def _how_pooled(results: Results) -> Iterator[str]:
     yield (
         "Each model was fitted to every data set. Estimates and standard errors were combined by Rubin's rules "
-        "(Rubin, 1987), with the degrees of freedom of Barnard and Rubin (1999), and ratios on the log scale."
+        f"({RUBIN}), with small-sample degrees of freedom ({BARNARD_RUBIN}), and ratios on the log scale."
     )
     regressions = [model.regression for model in answering_models(results) if model.regression]
     if any(regression.complete_cases for regression in regressions):

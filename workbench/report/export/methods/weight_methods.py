@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from workbench.common.words import counted
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.weight_words import design_words, propensity_terms
+from workbench.report.names.weight_words import design_words, propensity_terms, survey_df_words
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
@@ -15,20 +14,22 @@ def weight_methods(results: Results, model: ModelResult) -> Iterator[str]:
     """Yield how the rows were weighted, and how the variances allow for that."""
     regression = model.regression
     if regression and regression.survey:
-        yield from _survey(results, regression, regression.survey)
+        yield from _survey(results, model, regression, regression.survey)
     if regression and regression.propensity:
         yield from _propensity(regression, regression.propensity)
         if model.is_imputed:
             yield "The weights were estimated in each completed table, and the balance was averaged over the tables."
 
 
-def _survey(results: Results, regression: RegressionResult, survey: Survey) -> Iterator[str]:
+def _survey(results: Results, model: ModelResult, regression: RegressionResult, survey: Survey) -> Iterator[str]:
     words = formula_words(regression)
     weights = f"the sampling weights in {words.variable(survey.weights)}" if survey.weights else "equal weights"
     yield f"We analysed the data as a survey, with {weights} and a design of {design_words(regression, survey)}."
+    # A pooled F has degrees of freedom of its own, which its table gives.
+    subject = "Intervals use t" if model.is_imputed else "Intervals and tests use t and F"
     yield (
         "Variances are design-based, by Taylor linearisation, with the sampling units taken as drawn with replacement. "
-        f"Intervals and tests use t and F distributions on {counted(survey.df, 'degree')} of freedom."
+        f"{subject} distributions on {survey_df_words(survey, [model])}."
     )
     if results.data and results.data.rows_used < results.data.rows_per_table:
         yield "The rows that we analysed were treated as a domain: the others stayed in the design, with zero scores."
