@@ -199,6 +199,29 @@ def workbench_clinical(family, rows):
     return {"seconds": time.perf_counter() - began, "loglik": mle.loglik, "se": first.se}
 
 
+def with_gaps(rows):
+    """A yes/no outcome and ten predictors. Three numbers and two yes/no columns each lack a fifth, at random."""
+    x, y = simulated("logit", rows, 11)
+    rng = np.random.default_rng(2)
+    table = {f"x{j}": column for j, column in enumerate(x.T[1:])}
+    table |= {name: 1.0 * (table[name] > 0.3) for name in ("x3", "x4")}
+    chance = 1 / (1 + np.exp(1.6 - 0.5 * table["x9"] - 0.5 * y))
+    return table | {f"x{j}": np.where(rng.random(rows) < chance, np.nan, table[f"x{j}"]) for j in range(5)} | {"y": y}
+
+
+def workbench_imputation(rows, tables):
+    import pandas as pd
+
+    import workbench as wb
+
+    for size, count in ((500, 2), (rows, tables)):  # the first loads the libraries
+        table, began = pd.DataFrame(with_gaps(size)), time.perf_counter()
+        found = wb.regress(table, "y ~ .", impute=count, sample=False, profile=False).mle.parameters.values()
+    return {"seconds": time.perf_counter() - began} | {
+        key: [getattr(entry, key) for entry in found] for key in ("estimate", "se")
+    }
+
+
 FORMULAS = {
     "intercepts": "y ~ x + (1 | group)",
     "slopes": "y ~ x + (x | group)",

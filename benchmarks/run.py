@@ -5,8 +5,8 @@
 A name is that of a function in `BENCHMARKS`. `latent` may be narrowed to a model, or to a model at one size, as in
 `latent:bym2` and `latent:bym2:10`. `any_model` may be narrowed to some models, as in `any_model:arma:garch`.
 
-It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal and nnet. Run it on a machine that is
-otherwise idle.
+It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal, nnet and mice. Run it on a machine
+that is otherwise idle.
 """
 
 import json
@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from contenders import clinical, grouped_counts, nested_events, simulated
+from contenders import clinical, grouped_counts, nested_events, simulated, with_gaps
 from gallery import KINDS, LATENT_KINDS
 
 HERE = Path(__file__).parent
@@ -69,7 +69,7 @@ def row(work, ours, peer, ratio, target, agreement, agrees):
     reached = ratio >= target and agrees
     missed.extend([work] * (not reached))
     print(
-        f"| {work} | {ours} | {peer} | {ratio:.1f}× | {target:g}× | {agreement} | {'yes' if reached else 'NO'} |",
+        f"| {work} | {ours} | {peer} | {ratio:.{1 if ratio > 1 else 2}f}× | {target:g}× | {agreement} | {'yes' if reached else 'NO'} |",
         flush=True,
     )
 
@@ -259,6 +259,45 @@ def outcomes(scratch):
         )
 
 
+def imputation(scratch):
+    script = """suppressPackageStartupMessages(library(mice)); set.seed(1)
+        table <- transform(read.csv(commandArgs(TRUE)[1]), x3 = factor(x3), x4 = factor(x4))
+        pooled <- function(rows, m) {
+          tables <- complete(mice(rows, m, printFlag = FALSE), "all")
+          summary(pool(lapply(tables, function(each) glm(y ~ ., binomial, each))))
+        }
+        first <- pooled(head(table, 500), 2)
+        seconds <- system.time(found <- pooled(table, 40))[["elapsed"]]
+        cat(sprintf("%.12g", c(seconds, found$estimate, found$std.error)), "\\n")"""
+    file = scratch / "table.csv"
+    pd.DataFrame(with_gaps(20_000)).to_csv(file, index=False)
+    (peer, *found), ours = in_r(script, file), contender("workbench_imputation", 20_000, 40)
+    estimates, errors = np.reshape(found, (2, -1))
+    gaps = np.abs((ours["estimate"] - estimates) / errors).max(), np.abs(ours["se"] / errors - 1).max()
+    row(
+        "40 imputations of 20,000 × 10, fitted and pooled",
+        f"{ours['seconds']:.1f} s",
+        f"mice {peer:.1f} s",
+        peer / ours["seconds"],
+        5,
+        f"estimates within {gaps[0]:.2f} SE, SEs within {gaps[1]:.0%}",
+        gaps[0] < 0.5 and gaps[1] < 0.15,
+    )
+
+    pd.DataFrame(with_gaps(1000)).to_csv(file, index=False)
+    command = WORKBENCH, "fit", file, "y ~ .", "--out", scratch / "run"
+    plain, imputed = process(*command)[1], process(*command, "--impute", 40)[1]
+    row(
+        "The default run on 1,000 × 10, with 40 imputations",
+        f"{imputed:.1f} s",
+        f"without them {plain:.1f} s",
+        plain / imputed,
+        0.2,
+        "",
+        True,
+    )
+
+
 def start(scratch):
     def median_seconds(*command):
         times = []
@@ -384,7 +423,7 @@ BENCHMARKS = {
     work.__name__: work
     for work in (
         *(measles, mle, profiles, posterior, hierarchies, latent),
-        *(refits, groups, outcomes, start, growth, any_model),
+        *(refits, groups, outcomes, imputation, start, growth, any_model),
     )
 }
 
