@@ -68,8 +68,9 @@ def contender(name, *arguments):
 def row(work, ours, peer, ratio, target, agreement, agrees):
     reached = ratio >= target and agrees
     missed.extend([work] * (not reached))
+    digits, verdict = 1 if ratio > 1 else 2, "yes" if reached else "NO"
     print(
-        f"| {work} | {ours} | {peer} | {ratio:.{1 if ratio > 1 else 2}f}× | {target:g}× | {agreement} | {'yes' if reached else 'NO'} |",
+        f"| {work} | {ours} | {peer} | {ratio:.{digits}f}× | {target:g}× | {agreement} | {verdict} |",
         flush=True,
     )
 

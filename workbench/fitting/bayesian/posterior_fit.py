@@ -120,6 +120,13 @@ class Sampled(NamedTuple):
         return extended(record, saturated=self.draws.saturated)
 
 
+class InMixture(NamedTuple):
+    """What spares work on a posterior that is one of many alike."""
+
+    share: int  # the draws of each chain that are wanted
+    has_one_mode: bool  # as another of them was found to have
+
+
 class _Evidence(NamedTuple):
     log_evidence: float | None = None
     checks: EvidenceChecks | None = None
@@ -145,9 +152,14 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
 
 
 def sample_posterior(
-    graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults, is_sparing: bool = False
+    graph: ModelGraph,
+    mle: MleFit,
+    options: Options,
+    progress: Progress,
+    faults: Faults,
+    in_mixture: InMixture | None = None,
 ) -> Sampled:
-    """Take the first three steps. With `is_sparing`, a quick sampler makes no more proposals than it must.
+    """Take the first three steps.
 
     Raises
     ------
@@ -155,11 +167,12 @@ def sample_posterior(
         If no chain finds a point of finite density.
     """
     model = mle.annotated(graph.compiled)
-    exploration = _explore(graph, model_to_sample(model), mle, options.seed, progress, faults)
+    share, has_one_mode = in_mixture or (None, False)
+    exploration = _explore(graph, model_to_sample(model), mle, has_one_mode, options.seed, progress, faults)
     sampled, modes, integrated, jumps, may_be_improper, _ = exploration
     effort = Effort.TOKEN if may_be_improper else Effort.FULL
     draws = None if may_be_improper else sample_over_places(mle, options, progress)
-    draws = draws or sample(graph, sampled, modes, integrated, jumps, effort, options, progress, is_sparing)
+    draws = draws or sample(graph, sampled, modes, integrated, jumps, effort, options, progress, share)
 
     with progress.stage(f"{model.name}: convergence"):
         as_sampled, doubts = with_latents_drawn(model, draws, options.seed)
@@ -221,7 +234,13 @@ def _without_parameters(model: CompiledModel, options: Options) -> PosteriorFit:
 
 
 def _explore(
-    graph: ModelGraph, model: CompiledModel, mle: MleFit, seed: int, progress: Progress, faults: Faults
+    graph: ModelGraph,
+    model: CompiledModel,
+    mle: MleFit,
+    has_one_mode: bool,
+    seed: int,
+    progress: Progress,
+    faults: Faults,
 ) -> _Exploration:
     start = mle.maximum.x if mle.maximum and mle.maximum.is_regular else None
     jumps = jumps_of_posterior(graph, seed)
@@ -233,7 +252,7 @@ def _explore(
             if any(variable.transform is Transform.CIRCULAR for variable in (*model.parameters, *model.latents)):
                 model, start = within_one_turn(model, start)
             lower_maxima = mle.maximum.lower_points if mle.maximum else ()
-            modes = posterior_modes(model, start, random_stream(seed, "modes"), lower_maxima)
+            modes = posterior_modes(model, start, random_stream(seed, "modes"), lower_maxima, scatter=not has_one_mode)
         if modes and mle.maximum and mle.maximum.swappable:
             relabelled = within_one_labelling(model, modes, [mle.maximum.optimum.inside, *mle.maximum.mirror_images])
             model, modes = relabelled or (model, modes)

@@ -67,7 +67,7 @@ def sample(
     effort: Effort,
     options: Options,
     progress: Progress,
-    is_sparing: bool = False,
+    share: int | None = None,
 ) -> Draws:
     """Return draws from the posterior, by the first sampler that suits it.
 
@@ -83,8 +83,8 @@ def sample(
         As `jumps_of_posterior` gives them.
     effort
         How hard NUTS is to try.
-    is_sparing
-        Whether independence Metropolis is to spare evaluations, as it does on a large table.
+    share
+        As for `independence_metropolis`. The other samplers take their usual draws.
 
     Raises
     ------
@@ -95,7 +95,7 @@ def sample(
     seed = int(rng.integers(2**31))
     title = f"{model.name}: posterior"
     with progress.stage(title):
-        draws = _by_metropolis(model, modes, integrated, rng, options, is_sparing)
+        draws = _by_metropolis(model, modes, integrated, rng, options, share)
     if draws:
         return draws
     # An integral that is taken anew for every gradient is too slow for the many that NUTS needs.
@@ -112,17 +112,17 @@ def _by_metropolis(
     integrated: GroupsIntegrated | None,
     rng: np.random.Generator,
     options: Options,
-    is_sparing: bool,
+    share: int | None,
 ) -> Draws | None:
     """Return the draws of a quick sampler, or None if neither applies or the one that does gives up."""
     if options.sampler != "auto":
         return None
     if integrated:
-        return marginal_metropolis(integrated, modes[0], options.draws)
+        return marginal_metropolis(integrated, modes[0], options.draws, share)
     likelihood = model.kind.closed_form(model)
     if len(modes) == 1 and likelihood is not None:
         log_posterior = quick_to_score(likelihood, model.prior + model.log_jacobian, modes[0])
-        return independence_metropolis(log_posterior, modes[0], rng, options.draws, costly=is_sparing)
+        return independence_metropolis(log_posterior, modes[0], rng, options.draws, share=share)
     return None
 
 

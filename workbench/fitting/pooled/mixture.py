@@ -15,6 +15,7 @@ from workbench.common.arrays import Array, random_stream
 from workbench.common.progress import Progress
 from workbench.fitting.bayesian.draw_summaries import parameter_summaries, summary_of
 from workbench.fitting.bayesian.posterior_fit import (
+    InMixture,
     PosteriorFit,
     Sampled,
     declared_mode,
@@ -43,16 +44,21 @@ class TablePosterior:
     at_mode: dict[str, float]
     mixing: dict[str, tuple[float, float]]  # each parameter's effective sample size and R-hat
     in_full: dict[str, Summary]  # the parameters' summaries, if this table is the one to have them
+    has_one_mode: bool = False
 
 
-def table_posterior(table: Fit, number: int, count: int, is_representative: bool) -> TablePosterior:
-    """Sample one of so many tables."""
+def table_posterior(table: Fit, number: int, count: int, representative: TablePosterior | None) -> TablePosterior:
+    """Sample one of so many tables, given the posterior of the representative one unless it is that one."""
     options = table.options
     seed = int(random_stream(options.seed, "a table's posterior", number).integers(2**62))
     kept = ceil((options.draws or CHAIN_LENGTH) / count)
     options = replace(options, seed=seed, draws=kept if kept > CHAIN_LENGTH else None)
+    if representative:
+        in_mixture = InMixture(kept, representative.has_one_mode)
+    else:  # its draws also show how much the priors matter
+        in_mixture = InMixture(max(kept, CHAIN_LENGTH), has_one_mode=False)
     try:
-        sampled = sample_posterior(table.graph, table.mle, options, Progress(), table.faults, is_sparing=True)
+        sampled = sample_posterior(table.graph, table.mle, options, Progress(), table.faults, in_mixture)
     except NoStartError:
         return TablePosterior(PosteriorFit.without_start(), {}, {}, {})
 
@@ -61,11 +67,12 @@ def table_posterior(table: Fit, number: int, count: int, is_representative: bool
     for_loo = draws.thinned(max(draws.chains.shape[1] // _DRAWS_FOR_LOO, 1)) if has_no_extras else draws
     record, loo = with_left_out_scores(sampled.verdict, sampled._replace(draws=for_loo), seed, table.faults)
 
-    in_full = parameter_summaries(model, draws, sampled.as_sampled, {}, {}, options.level) if is_representative else {}
+    in_full = {} if representative else parameter_summaries(model, draws, sampled.as_sampled, {}, {}, options.level)
     positions = np.linspace(0, draws.chains.shape[1] - 1, kept).round().astype(int)
     share = Draws(draws.chains[:, positions], draws.method, {k: v[:, positions] for k, v in draws.statistics.items()})
     at_mode = table.faults.attempt("the posterior's mode", partial(declared_mode, sampled)) or {}
-    return TablePosterior(PosteriorFit(record, share, loo), at_mode, _mixing(sampled), in_full)
+    has_one_mode = len(sampled.exploration.modes) == 1
+    return TablePosterior(PosteriorFit(record, share, loo), at_mode, _mixing(sampled), in_full, has_one_mode)
 
 
 def _mixing(sampled: Sampled) -> dict[str, tuple[float, float]]:

@@ -250,11 +250,13 @@ def _with_posterior(fitted: PooledFit, progress: Progress) -> PooledFit:
         return fitted
 
     def sampled() -> PooledFit:
-        count, representative = len(fitted.tables), fitted.representative
+        count, first = len(fitted.tables), fitted.tables.index(fitted.representative)
         posteriors = []
         with progress.stage(f"{fitted.name}: posterior in each table", count) as advance:
+            representative = table_posterior(fitted.representative, first, count, None)
             for number, table in enumerate(fitted.tables):
-                posteriors.append(table_posterior(table, number, count, table is representative))
+                is_done = number == first
+                posteriors.append(representative if is_done else table_posterior(table, number, count, representative))
                 advance(1)
         tables = tuple(
             replace(table, posterior=each.fit) for table, each in zip(fitted.tables, posteriors, strict=True)

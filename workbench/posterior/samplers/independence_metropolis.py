@@ -8,12 +8,14 @@ The adaptation ends before the chains begin, so they are exact. But they stick w
 sampler therefore declines unless both its importance weights and its chains pass their checks, and NUTS takes over.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density
 from workbench.likelihood.term import Point
-from workbench.posterior.draws import CHAIN_LENGTH, CHAINS, MOST_RHAT, WANTED_ESS, Draws
+from workbench.posterior.draws import CHAIN_LENGTH, CHAINS, LEAST_ESS, MOST_RHAT, WANTED_ESS, Draws
 from workbench.posterior.importance_weights import LEAST_EFFICIENCY, efficiency, weights_are_sound
 from workbench.posterior.samplers.large_tables import SeriesPosterior
 from workbench.posterior.samplers.proposal import AnyProposal, Proposal, Target, adapted, refined, weighted_draws
@@ -33,6 +35,14 @@ _HUGE_ROWS = 1_000_000
 _HIGH_EFFICIENCY = 0.8
 _SHORT_CHAIN_LENGTH = 600
 
+_SHORTEST_CHAIN_LENGTH = 300  # at which R-hat seldom passes its limit by chance
+
+
+class _Attempt(NamedTuple):
+    length: int  # of each chain, once it is thinned
+    thinning: int
+    least_ess: float
+
 
 def independence_metropolis(
     posterior: Target,
@@ -41,6 +51,7 @@ def independence_metropolis(
     wanted: int | None = None,
     costly: bool = False,
     least_per_draw: float = 0.0,
+    share: int | None = None,
 ) -> Draws | None:
     """Return draws from a posterior with one mode, or None if they would not be reliable.
 
@@ -56,8 +67,11 @@ def independence_metropolis(
         Whether to spare evaluations. They are spared anyway for many rows, or rows that depend on one another.
     least_per_draw
         The effective proposals that each draw is to have behind it, even if they are spared.
+    share
+        The number of draws that each chain is to add to a mixture of posteriors, if that is their use. Evaluations are
+        then spared, and chains are tried first that are just long enough to be checked.
     """
-    rows = 0
+    rows, costly = 0, costly or share is not None
     density = posterior.series.exact if isinstance(posterior, SeriesPosterior) else posterior
     if isinstance(density, Density):
         rows = density.length
@@ -71,13 +85,16 @@ def independence_metropolis(
     least_thinning = int(np.ceil(proposals_per_draw / pilot_efficiency))
     length = max(_usual_length(rows, pilot_efficiency), wanted or 0)
 
-    for multiple in _THINNING_MULTIPLES:
-        thinning = least_thinning * multiple
+    attempts = [_Attempt(length, least_thinning * multiple, WANTED_ESS) for multiple in _THINNING_MULTIPLES]
+    if share is not None and share < length:
+        attempts.insert(0, _Attempt(max(share, _SHORTEST_CHAIN_LENGTH), least_thinning, LEAST_ESS))
+
+    for length, thinning, least_ess in attempts:
         points, log_weights = weighted_draws(posterior, proposal, CHAINS * (_BURN_IN + length * thinning), rng)
         if weights_are_sound(log_weights):
             kept = run_chains(log_weights, rng)[:, _BURN_IN::thinning]
             draws = _as_draws(points, log_weights, kept, proposal)
-            if draws.mixing.ess >= WANTED_ESS and draws.mixing.rhat <= MOST_RHAT:
+            if draws.mixing.ess >= least_ess and draws.mixing.rhat <= MOST_RHAT:
                 return _as_draws(points, log_weights, kept[:, :wanted], proposal) if wanted else draws
         if efficiency(log_weights) < LEAST_EFFICIENCY:
             break

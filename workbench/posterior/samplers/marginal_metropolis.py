@@ -70,15 +70,17 @@ class GroupsIntegrated:
         return np.asarray(self.latest.by_set.sum(axis=1) + prior.totals(points))
 
 
-def marginal_metropolis(target: GroupsIntegrated, mode: Point, wanted: int | None) -> Draws | None:
+def marginal_metropolis(
+    target: GroupsIntegrated, mode: Point, wanted: int | None, share: int | None = None
+) -> Draws | None:
     """Return draws of the parameters and the latents, or None if they would not be reliable.
 
-    `mode` is that of the parameters, and `wanted` is the number of draws in each chain, if not the usual.
+    `mode` is that of the parameters. `wanted` and `share` are as for `independence_metropolis`.
     """
     rows = target.model.likelihood.length
     cells = rows * (target.nodes or 1) ** target.lattice.marginal.structure.largest_set_size
     least_per_draw = _MODERATE_PROPOSALS_PER_DRAW if cells <= _MODERATE_CELLS else 0.0
-    draws = independence_metropolis(target, mode, target.rng, wanted, rows > _COSTLY_ROWS, least_per_draw)
+    draws = independence_metropolis(target, mode, target.rng, wanted, rows > _COSTLY_ROWS, least_per_draw, share)
     if draws is None:
         return None
     # The proposals that the chains ran over were the last points to be evaluated.

@@ -50,17 +50,22 @@ def regular_mode(objective: Objective, start: Array, bounded: Array) -> Point | 
 
 
 def posterior_modes(
-    model: CompiledModel, hint: Array | None, rng: np.random.Generator, lower_maxima: Sequence[Array] = ()
+    model: CompiledModel,
+    hint: Array | None,
+    rng: np.random.Generator,
+    lower_maxima: Sequence[Array] = (),
+    scatter: bool = True,
 ) -> list[Point]:
     """Return the regular modes that hold a real share of the posterior's mass, the largest first.
 
     They are modes in the parameters, with any latents integrated out. The list is empty if no search finds one.
     The first search begins at `hint`, or else at the model's start. `lower_maxima` are those of the likelihood.
+    Without `scatter`, no search starts from a scattered point unless the first fails.
     """
     posterior = Sum(model.objective(), model.prior + model.log_jacobian)
     first = regular_mode(posterior, model.start[: model.size] if hint is None else hint, model.bounded)
     modes = [] if first is None else [first]
-    if first is None or not (model.kind.is_costly or _has_one_mode(model)):
+    if first is None or (scatter and not model.kind.is_costly and not _has_one_mode(model)):
         for start in _further_starts(model, posterior, first, rng):
             mode = regular_mode(posterior, start, model.bounded)
             if mode is not None:
