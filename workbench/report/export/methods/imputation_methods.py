@@ -8,6 +8,7 @@ from workbench.report.export.methods.references import BARNARD_RUBIN, BARTLETT, 
 from workbench.report.names.formula_words import column_words
 from workbench.report.names.imputation_words import COLUMN_METHODS, imputation_model_words
 from workbench.report.names.numbers import percent
+from workbench.report.names.observed_words import has_competing_event
 from workbench.results.main_models import answering_models
 from workbench.results.records.imputation_results import Imputation
 from workbench.results.records.run_results import Results
@@ -47,6 +48,8 @@ def _how_imputed(results: Results, imputation: Imputation) -> Iterator[str]:
         "Each value was drawn in proportion to its probability given the other predictors, times the likelihood of "
         f"the outcome under {imputation_model_words(results, imputation)}."
     )
+    if any(model.regression and has_competing_event(model.regression) for model in results.models):
+        yield "That likelihood included the same model of the competing event."
     if imputation.auxiliary:
         helpers = listing((_named(results, name) for name in imputation.auxiliary), MOST_NAMES)
         role = "was an auxiliary variable" if len(imputation.auxiliary) == 1 else "were auxiliary variables"
@@ -80,7 +83,7 @@ def _how_pooled(results: Results) -> Iterator[str]:
         f"({RUBIN}), with small-sample degrees of freedom ({BARNARD_RUBIN}), and ratios on the log scale."
     )
     regressions = [model.regression for model in answering_models(results) if model.regression]
-    if any(regression.complete_cases for regression in regressions):
+    if any(regression.complete_cases and regression.complete_cases.status for regression in regressions):
         yield "For comparison, we also analysed the complete cases alone."
     yield "Counts, descriptive statistics and observed figures use only the values that were observed."
     if any(model.checks or model.residuals for model in answering_models(results)):
