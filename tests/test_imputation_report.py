@@ -129,7 +129,7 @@ def test_the_complete_cases_are_fitted_and_quoted(gappy, stacked, paper):
     assert {label: each.estimate for label, each in plain.parameters.items()} == approx(dict(expected.params))
     assert {label: each.se for label, each in plain.parameters.items()} == approx(dict(expected.bse))
     ratio = f"{np.exp(expected.params['smoker[T.yes]']):.2f}"
-    assert f"In the 140 complete rows alone, the odds ratio is {ratio} (95% CI" in said(stacked)
+    assert f"In the 140 complete rows alone, the adjusted odds ratio is {ratio} (95% CI" in said(stacked)
     assert f"smoker yes vs no | {ratio} (" in paper
 
 

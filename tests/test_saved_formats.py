@@ -109,6 +109,17 @@ def test_format_3_keeps_its_effects_and_predicts_with_its_sandwich():
     assert run.mle.derived["mean[arm=drug]"].estimate == approx(fit.predict(table.assign(arm="drug")).mean())
 
 
+def test_format_6_keeps_its_imputation_and_exports_it(tmp_path):
+    run = wb.load(SAVED / "format-6-imputed")
+    assert [(each.name, each.missing) for each in run.results.imputation.columns] == [("weight", 6)]
+    complete_cases = run.results.models[0].regression.complete_cases
+    expected = smf.ols("score ~ arm + weight", TABLE).fit().params
+    assert [complete_cases.parameters[label].estimate for label in expected.index] == approx(list(expected))
+    assert run.predict(TABLE)["mean"].notna().equals(TABLE.weight.notna())
+    run.export(tmp_path / "paper.md")
+    assert "created 5 completed data sets" in (tmp_path / "paper.md").read_text(encoding="utf-8")
+
+
 def test_format_6_keeps_its_subset_labels_and_subgroups():
     run = wb.load(SAVED / "format-6")
     assert run.results.data.rows_excluded == (TABLE.age <= 30).sum()

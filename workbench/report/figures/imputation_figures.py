@@ -55,7 +55,7 @@ def distributions(name: str, column: ImputedColumn) -> Panel | None:
 
 def sweeps(name: str, traces: Sequence[Sequence[float]], has_levels: bool) -> Panel:
     """Return a line for each of some tables: the summary of a column's imputed values, from sweep to sweep."""
-    summary = "Share not of the first level" if has_levels else "Mean imputed value"
+    summary = "Share of later levels" if has_levels else "Mean imputed value"
     axes = new_axes(name, height=2.0, x_label="Sweep", y_label=summary)
     for trace in traces:
         axes.plot(np.arange(1, len(trace) + 1), trace, color=IMPUTED, linewidth=0.8, alpha=0.6)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import counted, listing
 from workbench.report.findings.estimate_phrases import contrast_at_mle, with_confidence
 from workbench.report.names.contrast_words import contrast_label
-from workbench.report.names.measures import measure_of
+from workbench.report.names.measures import adjustment_word, measure_of
 from workbench.report.names.model_labels import prefixed
 from workbench.results.main_models import answering_models
 from workbench.results.records.model_results import ModelResult
@@ -25,7 +25,8 @@ def complete_case_findings(results: Results) -> Iterator[str]:
         contrasts = [each for each in plain.contrasts if each.variable in named and each.estimate is not None]
         if 0 < len(contrasts) <= _MOST_NAMED:
             estimates = with_confidence([contrast_at_mle(regression, each) for each in contrasts], results.level)
-            text = f"In the {counted(plain.rows, 'complete row')} alone, the {measure_of(regression)} is {estimates}."
+            measure = adjustment_word(regression) + measure_of(regression)
+            text = f"In the {counted(plain.rows, 'complete row')} alone, the {measure} is {estimates}."
             yield prefixed(results, model.name, text)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import capitalised, counted, listing, natural_order
 from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.imputation_words import COLUMN_METHODS
-from workbench.report.names.measures import effect_outcome
+from workbench.report.names.measures import adjustment_word, effect_outcome, measure_with_outcome
 from workbench.report.names.numbers import ABSENT, fixed, level_text, percent, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.answer import IntervalMarks
@@ -129,10 +129,11 @@ def _blocks(model: ModelResult, regression: RegressionResult, plain: CompleteCas
     """Yield the model's own contrasts or else its coefficients, then each named effect, and what --derive asks for."""
     own = [contrast for predictor in regression.predictors.values() for contrast in predictor.contrasts]
     pairs = list(contrast_pairs(regression, own, plain.contrasts))
-    if not pairs:
+    if pairs:
+        yield capitalised(adjustment_word(regression) + measure_with_outcome(regression)), pairs
+    else:
         labels = (label for label, parameter in regression.parameters.items() if parameter.role == "coefficient")
-        pairs = [quantity_pair(short_name(model, label), model, label, plain.parameters) for label in labels]
-    yield "", pairs
+        yield "Coefficients", [quantity_pair(short_name(model, each), model, each, plain.parameters) for each in labels]
     for effect in regression.effects:
         column = formula_words(regression).variable(effect.column)
         title = f"Standardised, by {column}: {effect_outcome(regression, effect)}"

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from workbench.common.words import capitalised
 from workbench.report.names.contrast_words import contrast_label, from_link_scale, ratio_cell
 from workbench.report.names.effect_numbers import at_mle, reported
-from workbench.report.names.measures import effect_outcome, factor_of, measure_of, reported_labels, row_title
+from workbench.report.names.measures import effect_outcome, factor_of, reported_labels, row_title
 from workbench.report.names.numbers import ABSENT
 from workbench.results.records.base import IntervalKind
 from workbench.results.records.effect_results import NamedEffect
@@ -44,8 +43,7 @@ def contrast_pairs(regression: RegressionResult, own: Iterable[Contrast], others
     by_label = {contrast_label(regression, contrast): contrast for contrast in others}
     for contrast in own:
         label = contrast_label(regression, contrast)
-        title = f"{capitalised(measure_of(regression))}, {label}"
-        yield Pair(title, cell(by_label.get(label)), cell(contrast), contrast.coefficient)
+        yield Pair(label, cell(by_label.get(label)), cell(contrast), contrast.coefficient)
 
 
 def quantity_pair(

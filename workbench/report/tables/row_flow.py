@@ -71,6 +71,8 @@ def flow_table(results: Results) -> TextTable:
         steps.append(("Left out for holding no observation", flow.empty))
     steps.append(("Analysed", data.rows_used))
     if data.imputation:
-        steps.append(("Of those, complete", data.rows_used - data.imputation.incomplete_rows))
+        has_auxiliary = any(column.is_auxiliary for column in data.imputation.columns)
+        complete = "complete, in the auxiliary variables too" if has_auxiliary else "complete"
+        steps.append((f"Of those, {complete}", data.rows_used - data.imputation.incomplete_rows))
         steps.append(("Of those, with an imputed value", data.imputation.incomplete_rows))
     return TextTable(["Step", "Rows"], [[step, f"{count:,}"] for step, count in steps])
