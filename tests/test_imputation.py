@@ -18,6 +18,7 @@ from workbench.formula.builder import declare
 from workbench.formula.plan import plan
 from workbench.graph.reading.model_graph import DeferredGraph, ModelGraph
 from workbench.imputation.candidates import Candidates
+from workbench.imputation.group_effects import Frailties
 from workbench.imputation.outcome_model import outcome_model
 from workbench.imputation.tables import impute
 from workbench.options import Options, request_from
@@ -199,6 +200,70 @@ def with_gaps():
     return rows.assign(x=rows.x.mask(rows.index % 5 == 1), f=rows.f.mask(rows.index % 7 == 2))
 
 
+def followed_up(n=3000):
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"id": np.arange(n), "x": rng.normal(size=n), "is_lost": rng.random(n) < 0.5})
+    times = rng.exponential(size=n) / (0.25 * np.exp(0.7 * rows.x))
+    return rows.assign(time=np.minimum(times, 4), periods=np.ceil(np.minimum(times, 4)), died=1 * (times < 4))
+
+
+def by_period(rows):
+    rows = rows.loc[rows.index.repeat(rows.periods)].reset_index(drop=True)
+    start = rows.groupby("id").cumcount()
+    rows = rows.assign(start=start, stop=np.minimum(start + 1, rows.time), died=rows.died * (start + 1 == rows.periods))
+    return rows.sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("died ~ x + offset(log(time))", {"family": "poisson"}),
+        ("cbind(died, periods - died) ~ x", {"link": "cloglog"}),
+        ("Surv(start, stop, died) ~ x", {"cluster": "id"}),
+        ("died ~ x + factor(start)", {"link": "cloglog", "cluster": "id"}),
+    ],
+)
+def test_follow_up_that_ends_at_the_event_is_not_counted_twice(formula, options):
+    rows = by_period(followed_up()) if "cluster" in options else followed_up()
+    rows = rows.assign(x=rows.x.mask(rows.is_lost))
+    run = wb.regress(rows, formula, impute=4, sample=False, profile=False, **options)
+    assert run.mle.parameters["x"].estimate == approx(0.7, abs=0.1)  # its SE is 0.035. Counted twice, it is near 1
+
+
+def test_what_a_cluster_shares_is_not_imputed_into_its_predictor():
+    rng = np.random.default_rng(0)
+    x, frailty, cluster = rng.normal(size=300), rng.gamma(1.5, 1 / 1.5, 300), np.arange(3600) // 12
+    times = rng.exponential(size=3600) / (np.exp(0.3 * x) * frailty)[cluster]
+    is_lost = np.arange(300) % 5 < 2
+    rows = pd.DataFrame({"time": np.minimum(times, 2), "died": 1 * (times < 2), "g": cluster})
+    tables = imputed(
+        rows.assign(x=np.where(is_lost, np.nan, x)[cluster]), "Surv(time, died) ~ x", cluster="g", impute=4
+    )
+    drawn = values(tables, "x", is_lost[cluster] & (np.arange(3600) % 12 == 0))
+    # The frailty is independent of x. With none in the imputation model, the correlation is over 0.5.
+    assert abs(np.mean([np.corrcoef(each, np.log(frailty[is_lost]))[0, 1] for each in drawn])) < 0.15
+
+
+def test_the_variance_of_frailties_is_recovered():
+    rng = np.random.default_rng(0)
+    expected = rng.uniform(1, 8, 4000)
+    truth = rng.gamma(2, 0.5, 4000)
+    drawn = Frailties.drawn(rng.poisson(truth * expected), expected, rng)
+    assert (1 / drawn.shape, np.exp(drawn.logs).var()) == approx((0.5, 0.5), abs=0.06)
+
+
+def test_a_function_of_two_columns_keeps_its_domain():
+    rows = cohort().assign(high=lambda rows: (rows.z + rows.x).mask(rows.index < 40))
+    drawn = values(imputed(rows, "y ~ log(high - z)", impute=2), "high", rows.index < 40)
+    assert (drawn > rows.z[:40].to_numpy()).all()
+
+
+def test_a_stack_must_share_its_weights():
+    stack = pd.concat([cohort().assign(table=number, w=lambda rows, n=number: rows.time**n) for number in (1, 2)])
+    with pytest.raises(wb.InputError, match="tables of --imputed differ in w"):
+        wb.regress(stack, "y ~ x", imputed="table", sampling_weights="w")
+
+
 def test_the_workers_change_no_value():
     alone, shared = (imputed(with_gaps(), "yes ~ x + f", jobs=jobs, impute=4) for jobs in (1, 2))
     assert all(one.equals(other) for one, other in zip(alone.frames, shared.frames, strict=True))
@@ -215,6 +280,10 @@ def test_the_workers_change_no_value():
         (["y ~ yes + x"], {"effect": "yes", "by": "f"}, "y ~ yes + x + factor(f) + yes:factor(f)", "gaussian"),
         (["y ~ yes"], {"effect": "yes", "propensity": "x"}, "y ~ yes + x + yes:x", "gaussian"),
         (["y ~ x"], {"sampling_weights": "time"}, "y ~ x + log(time) + x:log(time)", "gaussian"),
+        (["y ~ x + log(time)"], {"sampling_weights": "time"}, "y ~ x + log(time) + x:log(time)", "gaussian"),
+        (["y ~ x"], {"sampling_strata": "yes", "cluster": "g"}, "y ~ x + factor(yes) + (1 | yes:g)", "gaussian"),
+        (["case ~ x"], {"cluster": "g"}, "case ~ x", "bernoulli"),  # one event each cannot show that clusters differ
+        (["Surv(time, yes) ~ x"], {"cluster": "g"}, "Surv(time, yes) ~ x + (1 | g)", "cox"),
         (["Surv(time, yes) ~ x"], {"family": ["weibull", "cox"]}, "Surv(time, yes) ~ x", "cox"),
     ],
 )
@@ -246,6 +315,9 @@ def test_with_no_gap_the_fit_is_the_plain_one():
         (["y ~ x"], {"impute": None, "auxiliary": "z"}, "needs --impute"),
         (["y ~ x"], {"auxiliary": "z + y"}, "outcome is always used|on both sides"),
         (["y ~ x"], {"auxiliary": "zz"}, "no column called zz"),
+        (["y ~ x"], {"auxiliary": "offset(z)"}, "no offset"),
+        (["y ~ x"], {"auxiliary": "(1 | ticked)"}, "ticked makes groups in --auxiliary, and is missing in"),
+        (["y ~ log(x - year)"], {}, "none of its observed values would give log"),
         (["y ~ x + ticked"], {}, "ticked is 1(.0)? wherever it has a value"),
         (["yes ~ x + strata(g)"], {}, "one case each"),
     ],

@@ -43,7 +43,12 @@ class CompletedTables:
         planned = regression_of(graph.declaration)
         assert planned
         regression = replace(with_amounts_fixed(planned), imputed=self.imputed_rows)
-        regressions = [regression.on_frame(*table) for table in zip(self.frames, self.row_names, strict=True)]
+        regressions = []
+        for number, table in enumerate(zip(self.frames, self.row_names, strict=True), 1):
+            try:
+                regressions.append(regression.on_frame(*table))
+            except InputError as error:
+                raise InputError(f"This holds in completed table {number} of {len(self.frames)}. {error}") from None
         return read_tables(graph.declaration, regressions, options)
 
 

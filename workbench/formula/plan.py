@@ -37,9 +37,11 @@ from workbench.formula.meaning.column_labels import column_labels
 from workbench.formula.meta_analysis import check_request_with_errors, meta_analysis_notes, with_standard_errors
 from workbench.formula.missing_values.imputed_request import (
     auxiliary_columns,
+    check_auxiliary_groups,
     check_imputation_request,
     check_one_outcome,
     check_pooled_size,
+    check_shared_design,
     could_add_impute,
     read_auxiliary,
 )
@@ -125,8 +127,12 @@ def plan(table: Table, request: Request) -> Plan:
     needs = Needs(formulas, [*uses, *question.uses], optional, condition, request.weights, question.sampling_weights)
     stacked = read_stack(table, column_name(request.imputed, table.frame), needs) if request.imputed else None
     chosen = stacked.tables[0] if stacked else choose_rows(table, needs)
+    if stacked:
+        check_shared_design(stacked, question, request.weights)
+    if auxiliary:
+        check_auxiliary_groups(auxiliary, formulas, chosen.selected.frame)
     gaps = gaps_in(chosen, imputable)
-    variables = with_stand_ins(chosen.to_fit.variables, gaps)
+    variables = with_stand_ins(chosen.to_fit.variables, gaps, [*with_auxiliary, *filter(None, [question.propensity])])
 
     remember_codes(chosen.selected, uses, variables.memory)
     for by, factor in question.by_factors.items():

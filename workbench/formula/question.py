@@ -42,6 +42,13 @@ class Question:
         return self.sampling_weights is not None or self.sampling_strata is not None
 
     @property
+    def cluster_columns(self) -> list[str]:
+        """The columns that together tell a row's cluster. A survey may number its units afresh in each stratum."""
+        if self.cluster is None:
+            return []
+        return list(dict.fromkeys(filter(None, [self.sampling_strata, self.cluster])))
+
+    @property
     def design_uses(self) -> list[Use]:
         """The columns that say how the rows were sampled."""
         uses = [Use(name, "group") for name in (self.cluster, self.sampling_strata) if name is not None]
@@ -74,7 +81,7 @@ class Question:
         """Return the question with what these rows show of their clusters."""
         if self.cluster is None:
             return self
-        return replace(self, has_one_row_each=rows[self.cluster].is_unique)
+        return replace(self, has_one_row_each=not rows.duplicated(self.cluster_columns).any())
 
 
 def column_name(text: str, columns: Collection[str]) -> str:

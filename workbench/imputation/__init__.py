@@ -10,9 +10,11 @@ fully conditional specification: accommodating the substantive model".
     chain                 one table's sweeps over the incomplete columns
     convergence           how many sweeps leave the tables independent
     columns               an incomplete column, and the units that each get one value of it
+    conditions            what the model of a column may take as given
     features              the other predictors, as the models of a column see them
     column_models         the first factor, for labels and for amounts
     outcome_model         the second factor
+    group_effects         its random intercepts, or a Cox model's frailties
     candidates            where each unit's candidate values lie in the arrays, and the choice among them
     normal_approximation  the draws of every model's parameters
 

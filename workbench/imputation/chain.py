@@ -18,7 +18,7 @@ from workbench.imputation.candidates import Candidates, Choice
 from workbench.imputation.column_models import ColumnModel, model_of
 from workbench.imputation.columns import IncompleteColumn
 from workbench.imputation.features import Features
-from workbench.imputation.outcome_model import OutcomeModel, RowByRow, Trial
+from workbench.imputation.outcome_model import OutcomeModel, Trial
 
 _MOST_CANDIDATES = 256  # of one unit
 _CANDIDATES_PER_RATIO = 4  # for each multiple by which a unit's likelihood exceeds its mean over new candidates
@@ -146,20 +146,18 @@ class Chain:
 
         of_missing = features[:, column.missing]
         choices = [self._draw_values(name, of_missing, rng)]
-        first, *_ = self._outcomes
-        if isinstance(first, RowByRow) and first.has_intercepts_by(column.grouping):
-            choices.append(self._draw_values(name, of_missing, rng, holding_means_of=first))
+        if any(outcome.has_intercepts_by(column.grouping) for outcome in self._outcomes):
+            choices.append(self._draw_values(name, of_missing, rng, holds_means=True))
         return choices
 
-    def _draw_values(
-        self, name: str, features: Array, rng: np.random.Generator, holding_means_of: RowByRow | None = None
-    ) -> Choice:
+    def _draw_values(self, name: str, features: Array, rng: np.random.Generator, holds_means: bool = False) -> Choice:
         state = self._states[name]
         column, candidates = state.column, state.candidates
         values, log_weights = state.model.propose(state.imputed, features, candidates, rng)
         trials = self._trials(column, values, candidates)
-        if holding_means_of:
-            trials = [holding_means_of.with_means_held(trials[0], column)]
+        if holds_means:
+            pairs = zip(self._outcomes, trials, strict=True)
+            trials = [outcome.with_means_held(trial, column) for outcome, trial in pairs]
         for outcome, trial in zip(self._outcomes, trials, strict=True):
             log_weights = log_weights + outcome.log_weights(trial)
 

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.common.arrays import Array, Matrix
+from workbench.common.arrays import Array
 from workbench.formula.language.variables import as_factor
-from workbench.likelihood.term import summing_matrix
 
 # A column is constant within groups if it never differs in one, and that would be this unlikely by chance.
 _LOG_CHANCE_OF_AGREEMENT = np.log(1e-3)
@@ -79,6 +78,12 @@ class IncompleteColumn:
         """How many rows each of those units has."""
         return np.asarray(np.bincount(self.unit_of_row)[self.missing])
 
+    def of_missing_units(self, cells: pd.Series) -> Array:
+        """Return the value that some complete cells give the first row of each unit that lacks one."""
+        first_rows = self.missing_rows[np.cumsum(self.missing_sizes) - self.missing_sizes]
+        chosen = cells.array[first_rows]
+        return np.asarray(chosen if self.levels is None else pd.Index(self.levels).get_indexer(chosen), float)
+
     def completed(self, imputed: Array) -> Array:
         """Return every unit's value, given those of the units that lack one."""
         values = self.values.copy()
@@ -88,14 +93,6 @@ class IncompleteColumn:
     def summary(self, values: Array) -> float:
         """Return the mean of some values or, of labels, the share that are not of the first level."""
         return float(np.mean(values if self.levels is None else values > 0))
-
-    @cached_property
-    def _averaging(self) -> Matrix:
-        return summing_matrix(self.unit_of_row) / np.bincount(self.unit_of_row)[:, None]
-
-    def unit_means(self, by_row: Array) -> Array:
-        """Return each unit's means of some variables, which have the rows on their last axis."""
-        return by_row if self.grouping is None else np.asarray((self._averaging @ by_row.T).T)
 
     def cells(self, values: Array) -> Any:
         """Return these values as the table's cells."""

@@ -5,7 +5,7 @@ level. One that has many levels, or few units in each, instead gives the mean of
 same level, which does the work of a random effect.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Self
@@ -13,8 +13,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from workbench.common.arrays import Array
+from workbench.common.arrays import Array, Matrix
 from workbench.imputation.columns import IncompleteColumn
+from workbench.likelihood.term import summing_matrix
 
 type Encoder = Callable[[Array], Array]  # from some rows' values to their features, with the rows on the last axis
 
@@ -33,6 +34,8 @@ class Features:
         The incomplete ones. Each is to be given its values by `update`.
     amounts, labels, groupings
         The complete predictors' values or codes, and the codes of the rows' groups.
+    given_rows
+        For each column whose units are groups, the rows over which a unit's features are averaged.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Features:
         amounts: Sequence[Array],
         labels: Sequence[Array],
         groupings: Sequence[Array],
+        given_rows: Mapping[str, Array],
     ) -> None:
         blocks = [np.ones((1, len(columns[0].unit_of_row))), *(_amount_encoder(each)(each) for each in amounts)]
         blocks += [_level_encoder(codes.max() + 1)(codes) for codes in labels if codes.max() < _MOST_LEVELS]
@@ -54,6 +58,7 @@ class Features:
             self._own[column.name] = slice(start, start + len(blocks[-1]))
         self._by_row = np.vstack(blocks)
         self._of_groups = {column.name: [_of_groups(column, groups) for groups in groupings] for column in columns}
+        self._averaging = {each.name: _averaging(each, given_rows[each.name]) for each in columns if each.grouping}
 
     def copy(self) -> Self:
         """Return features that can change on their own."""
@@ -69,8 +74,15 @@ class Features:
     def for_model_of(self, column: IncompleteColumn) -> Array:
         """Return the features of a column's units, without its own. The first is the constant."""
         own = self._own[column.name]
-        before, after = (column.unit_means(part) for part in (self._by_row[: own.start], self._by_row[own.stop :]))
-        return np.vstack([before, after, *self._of_groups[column.name]])
+        others = [self._by_row[: own.start], self._by_row[own.stop :]]
+        if column.grouping:
+            others = [(self._averaging[column.name] @ part.T).T for part in others]
+        return np.vstack([*others, *self._of_groups[column.name]])
+
+
+def _averaging(column: IncompleteColumn, is_given: Array) -> Matrix:
+    """Return the matrix that takes each unit's mean over its marked rows."""
+    return summing_matrix(column.unit_of_row) * is_given / np.bincount(column.unit_of_row, is_given)[:, None]
 
 
 def skewness(values: Array) -> float:

@@ -21,43 +21,25 @@ from workbench.fitting.design_places import coefficients_jacobian, holders, plac
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.design.groupings import Grouping
 from workbench.formula.design.matrix import DesignMatrix, Piece
-from workbench.formula.language.syntax import Node
 from workbench.formula.language.usage import columns_of
-from workbench.formula.language.variables import Factor, Memory, Variables
+from workbench.formula.language.variables import Variables
+from workbench.formula.missing_values.trial_rows import TrialRows
 from workbench.formula.regression import Regression
 from workbench.imputation.candidates import Candidates
 from workbench.imputation.columns import IncompleteColumn
+from workbench.imputation.group_effects import Frailties, GroupEffects, Intercepts
 from workbench.imputation.normal_approximation import NormalApproximation
 from workbench.likelihood.density import Density
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.partial.cox import Cox
 from workbench.likelihood.partial.follow_up import FollowUp
+from workbench.likelihood.rowwise.composed import Gathered
+from workbench.likelihood.rowwise.expression import constant
 from workbench.likelihood.rowwise.linear_predictor import Block, dense
-from workbench.likelihood.rowwise.row_term import VALUE_ONLY
+from workbench.likelihood.rowwise.row_term import VALUE_ONLY, RowTerm
+from workbench.likelihood.sampling_units import Clusters
 from workbench.likelihood.term import Objective
 from workbench.optimize.objectives import Sum
-
-
-class _TrialRows(Variables):
-    """A formula's variables at some candidates. One that leaves a function's domain is marked, and not refused."""
-
-    def __init__(self, frame: pd.DataFrame, memory: Memory) -> None:
-        super().__init__(frame, memory, lambda position: "an imputed row", learning=False)
-        self.is_possible = np.ones(len(frame), bool)
-
-    @override
-    def finite(self, values: Array, node: Node) -> Array:
-        is_finite = np.isfinite(values)
-        if is_finite.all():
-            return values
-        self.is_possible &= is_finite.reshape(len(values), -1).all(axis=1)
-        return np.where(is_finite, values, 0.0)
-
-    @override
-    def on_levels(self, node: Node, observed: Factor, levels: Sequence[str], allow_new: bool = False) -> Factor:
-        factor = super().on_levels(node, observed, levels, allow_new=True)
-        self.is_possible &= factor.codes >= 0
-        return Factor(np.maximum(factor.codes, 0), factor.levels)
 
 
 class _Link(NamedTuple):
@@ -96,18 +78,11 @@ class Trial(NamedTuple):
 
 
 class _InterceptMoves(NamedTuple):
-    """How the random intercept of each candidate's group would change with it."""
+    """How the effect of each candidate's group would change with it."""
 
     grouping: str
     groups: Array
     changes: Array
-
-
-class _Intercepts(NamedTuple):
-    """The log density of each group's random intercept b given its other effects, −½ precision·b² + pull·b."""
-
-    precision: float
-    residuals: Array  # precision·b − pull, at the present b
 
 
 class OutcomeModel(ABC):
@@ -128,6 +103,7 @@ class OutcomeModel(ABC):
         self._coefficients: dict[int, Array] = {}  # of those matrices' columns
         self._predictors: list[Any] = []
         self._data: list[Array] = []
+        self._group_effects: dict[str, GroupEffects] = {}  # by the name of the grouping
         self._reaches = self._connect(regression, imputed)
         self.posterior = NormalApproximation.of(self._log_posterior(), model.start[: model.size], model.bounded)
 
@@ -172,7 +148,7 @@ class OutcomeModel(ABC):
 
     def trial(self, column: str, frame: pd.DataFrame, candidates: Candidates) -> Trial:
         """Return the trial of a column's candidates, given the inputs of each entry."""
-        reach, rows = self._reaches[column], _TrialRows(frame, self._memory)
+        reach, rows = self._reaches[column], TrialRows(frame, self._memory)
         matrices = {parameter: _matrix_of(pieces, rows) for parameter, pieces in reach.pieces.items()}
         data = {place: _matrix_of([piece], rows)[:, index] for piece, index, place in reach.slopes}
         shifts: dict[int, Array] = {}
@@ -190,7 +166,11 @@ class OutcomeModel(ABC):
         data = [values[..., rows] if values.size > 1 else values for values in self._data]
         for place, values in trial.data.items():
             data[place] = values
-        return trial.candidates.totals(np.where(trial.is_possible, self._log_likelihoods(predictors, data), -np.inf))
+        totals = trial.candidates.totals(np.where(trial.is_possible, self._log_likelihoods(predictors, data), -np.inf))
+        if trial.intercepts is None:
+            return totals
+        grouping, groups, changes = trial.intercepts
+        return np.asarray(totals + self._group_effects[grouping].log_ratio(groups, changes))
 
     def accept(self, trial: Trial, chosen: Array) -> None:
         """Put the chosen candidates in the table."""
@@ -203,6 +183,31 @@ class OutcomeModel(ABC):
             self._predictors[index][rows] += shift[entries]
         for place, values in trial.data.items():
             self._data[place][rows] = values[entries]
+        if trial.intercepts:
+            grouping, groups, steps = trial.intercepts
+            moved = self._group_effects[grouping].moved(groups[chosen], steps[chosen])
+            self._group_effects = self._group_effects | {grouping: moved}
+
+    # A column that is constant within groups trades off against their intercepts, and would hardly move with those
+    # held. So it is also drawn with each group's mean predictor held instead, as in Yu and Meng (2011).
+
+    def has_intercepts_by(self, grouping: str | None) -> bool:
+        """Return whether the groups of that name have random intercepts, or frailties."""
+        return grouping in self._group_effects
+
+    def with_means_held(self, trial: Trial, column: IncompleteColumn) -> Trial:
+        """Return the trial in which each group's intercept makes up for the change in its mean predictor."""
+        if column.grouping is None or column.grouping not in self._group_effects:
+            return trial
+        candidates = trial.candidates
+        signs = {link.predictor: link.sign for link in trial.reach.links if not link.parameter}
+        changes = np.zeros(len(candidates.unit))
+        shifts = dict(trial.shifts)
+        for index, sign in signs.items():
+            changes = -sign * candidates.means(trial.shifts[index])
+            shifts[index] = shifts[index] + sign * changes[candidates.candidate]
+        moves = _InterceptMoves(column.grouping, column.missing[candidates.unit], changes)
+        return trial._replace(shifts=shifts, intercepts=moves)
 
 
 def _matrix_of(pieces: list[Piece], rows: Variables) -> Matrix:
@@ -213,12 +218,19 @@ def _pieces_with(column: str, design: DesignMatrix) -> list[Piece]:
     return [piece for piece in design.pieces if column in columns_of(piece.term)]
 
 
-def outcome_model(model: CompiledModel, regression: Regression, imputed: Sequence[str]) -> OutcomeModel:
-    """Return the outcome's model for a regression under default priors, in which these columns are imputed."""
-    return (_WithinSets if regression.kind.is_partial else RowByRow)(model, regression, imputed)
+def outcome_model(
+    model: CompiledModel, regression: Regression, imputed: Sequence[str], frail: Clusters | None = None
+) -> OutcomeModel:
+    """Return the outcome's model for a regression under default priors, in which these columns are imputed.
+
+    `frail` are any clusters of a Cox model that each share a frailty.
+    """
+    if frail:
+        return _WithFrailties(model, regression, imputed, frail)
+    return (_WithinSets if regression.kind.is_partial else _RowByRow)(model, regression, imputed)
 
 
-class RowByRow(OutcomeModel):
+class _RowByRow(OutcomeModel):
     """The model of a likelihood that has a term for each row, given any random effects."""
 
     @override
@@ -227,7 +239,6 @@ class RowByRow(OutcomeModel):
         self._data = [values.copy() for values in self._term.data]
         self._labels = regression.targets.labels
         self._groupings = regression.groupings
-        self._intercepts: dict[str, _Intercepts] = {}
 
         jacobian = coefficients_jacobian(self._model, regression)
         by_linear = holders(self._term, self._model, regression)
@@ -279,7 +290,7 @@ class RowByRow(OutcomeModel):
             mode = marginal.mode(parameters) or marginal.mode(self.posterior.mode)
             assert mode
             x = mode.x + np.pad(mode.factor.correlate(rng.standard_normal(len(mode.x) - len(x))), (len(x), 0))
-            self._intercepts = self._intercepts_at(x)
+            self._group_effects = self._intercepts_at(x)
         self._predictors = [np.array(values) for values in model.likelihood.row_terms[0].predictors(x)]
         self._coefficients = {index: x[columns] for index, columns in self._columns.items()}
 
@@ -288,54 +299,16 @@ class RowByRow(OutcomeModel):
         (values,) = replace(self._term, data=tuple(data)).differentiate(predictors, VALUE_ONLY)
         return np.asarray(values)
 
-    # A column that is constant within groups trades off against their intercepts, and would hardly move with those
-    # held. So it is also drawn with each group's mean predictor held instead, as in Yu and Meng (2011).
-
-    def has_intercepts_by(self, grouping: str | None) -> bool:
-        """Return whether the groups of that name have random intercepts."""
-        return grouping in self._intercepts
-
-    def _intercepts_at(self, x: Array) -> dict[str, _Intercepts]:
+    def _intercepts_at(self, x: Array) -> dict[str, GroupEffects]:
         parameters = dict(zip(self._labels, self._parameters.rows(x), strict=True))
         remaining_effects = iter(self._model.effects)  # in the order of the groupings
-        intercepts = {}
+        intercepts: dict[str, GroupEffects] = {}
         for grouping in self._groupings:
             effects = np.array([next(remaining_effects).values.rows(x) for _ in grouping.labels])
             if grouping.effects.labels[0] == "Intercept":
                 precisions = np.linalg.pinv(_covariance(grouping, parameters))[0]
-                intercepts[grouping.name] = _Intercepts(precisions[0], precisions @ effects)
+                intercepts[grouping.name] = Intercepts(precisions[0], precisions @ effects)
         return intercepts
-
-    def with_means_held(self, trial: Trial, column: IncompleteColumn) -> Trial:
-        """Return the trial in which each group's intercept makes up for the change in its mean predictor."""
-        assert column.grouping
-        candidates = trial.candidates
-        signs = {link.predictor: link.sign for link in trial.reach.links if not link.parameter}
-        changes = np.zeros(len(candidates.unit))
-        shifts = dict(trial.shifts)
-        for index, sign in signs.items():
-            changes = -sign * candidates.means(trial.shifts[index])
-            shifts[index] = shifts[index] + sign * changes[candidates.candidate]
-        moves = _InterceptMoves(column.grouping, column.missing[candidates.unit], changes)
-        return trial._replace(shifts=shifts, intercepts=moves)
-
-    @override
-    def log_weights(self, trial: Trial) -> Array:
-        log_weights = super().log_weights(trial)
-        if trial.intercepts is None:
-            return log_weights
-        grouping, groups, changes = trial.intercepts
-        precision, residuals = self._intercepts[grouping]
-        return np.asarray(log_weights - changes * residuals[groups] - precision * changes**2 / 2)
-
-    @override
-    def accept(self, trial: Trial, chosen: Array) -> None:
-        super().accept(trial, chosen)
-        if trial.intercepts:
-            grouping, groups, changes = trial.intercepts
-            precision, residuals = self._intercepts[grouping]
-            residuals = residuals + precision * np.bincount(groups[chosen], changes[chosen], len(residuals))
-            self._intercepts = self._intercepts | {grouping: _Intercepts(precision, residuals)}
 
 
 def _covariance(grouping: Grouping, parameters: dict[str, float]) -> Array:
@@ -391,3 +364,40 @@ class _WithinSets(OutcomeModel):
     def _log_likelihoods(self, predictors: list[Any], data: list[Array]) -> Array:
         (log_expected,), (is_event,) = predictors, data
         return np.asarray(is_event * log_expected - np.exp(log_expected))
+
+
+class _WithFrailties(_WithinSets):
+    """A Cox model whose last column is the log of each row's frailty, with a coefficient of 1."""
+
+    def __init__(
+        self, model: CompiledModel, regression: Regression, imputed: Sequence[str], clusters: Clusters
+    ) -> None:
+        self._clusters = clusters
+        super().__init__(model, regression, imputed)
+
+    @override
+    def _connect(self, regression: Regression, imputed: Sequence[str]) -> dict[str, _Reach]:
+        reaches = super()._connect(regression, imputed)
+        self._cox = Cox.of(self._cox.follow_up, np.column_stack([self._cox.matrix, np.zeros(self._cox.length)]))
+        self._matrices = {0: self._cox.matrix}
+        coefficients, one = self._term.coefficients, RowTerm(constant(1.0), (), (), length=1)
+        self._term = replace(self._term, coefficients=Gathered((coefficients, one), np.arange(coefficients.length + 1)))
+        return reaches
+
+    @override
+    def _condition_on(self, model: CompiledModel, parameters: Array, rng: np.random.Generator) -> None:
+        super()._condition_on(model, parameters, rng)
+        (name, codes), (is_event,) = self._clusters, self._data
+        without_frailty = self._predictors[0] - self._matrices[0][:, -1]
+        frailties = Frailties.drawn(np.bincount(codes, is_event), np.bincount(codes, np.exp(without_frailty)), rng)
+        self._group_effects = {name: frailties}
+        self._predictors = [without_frailty + frailties.logs[codes]]
+        self._matrices[0][:, -1] = frailties.logs[codes]
+
+    @override
+    def accept(self, trial: Trial, chosen: Array) -> None:
+        super().accept(trial, chosen)
+        if trial.intercepts:
+            frailties = self._group_effects[self._clusters.name]
+            assert isinstance(frailties, Frailties)
+            self._matrices[0][:, -1] = frailties.logs[self._clusters.codes]

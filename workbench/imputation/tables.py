@@ -1,12 +1,12 @@
 """Complete a table several times.
 
-1. Find each incomplete column's units, and start them at values that were observed.
+1. Find each incomplete column's units, and start them at the stand-ins, which are values that were observed.
 2. Read the imputation model from its graph.
 3. Run one pilot chain, which settles, shapes the columns' models and learns how many candidates each unit needs.
 4. From its end, run a chain for each table, until they have all forgotten that start.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.arrays import Array, random_stream
+from workbench.common.errors import InputError
 from workbench.common.progress import Progress
 from workbench.formula.builder import declare
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import as_factor
 from workbench.formula.missing_values.to_impute import ToImpute
-from workbench.formula.regression import Regression
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.imputation.chain import Chain, Sweep
 from workbench.imputation.columns import IncompleteColumn
+from workbench.imputation.conditions import given_amounts, given_rows
 from workbench.imputation.convergence import LEAST_SWEEPS, persistence, sweeps_needed
 from workbench.imputation.features import Features
 from workbench.imputation.outcome_model import outcome_model
@@ -57,15 +58,16 @@ class Imputed:
 
 def impute(task: ToImpute, seed: int, workers: Workers, progress: Progress) -> Imputed:
     """Return the completed tables. The seed alone decides them, whichever workers draw them."""
-    groupings = _groupings(task.model)
+    groupings = _groupings(task)
     columns = [IncompleteColumn.of(task.observed[name], name in task.labels, groupings) for name in task.incomplete]
     drawn = [column for column in columns if column.missing.size]  # the others' groups all show their value
+    _check_clusters(task, drawn)
     if not drawn:
         return Imputed([_completed(task.observed, columns, np.empty(0))] * task.count, columns, {}, 0, 0.0)
 
     rng = random_stream(seed, "imputation's pilot")
     with progress.stage("Imputing: the pilot"):
-        start = [rng.choice(column.observed, len(column.missing)) for column in drawn]
+        start = [column.of_missing_units(task.model.variables.frame[column.name]) for column in drawn]
         pilot = _chain(task, _completed(task.observed, columns, np.concatenate(start)), drawn, start, groupings)
         stage = _stage(pilot, rng)
         for _ in range(2):  # a shape that is chosen from the start's values would keep their errors
@@ -112,13 +114,26 @@ def _completed(observed: pd.DataFrame, columns: Sequence[IncompleteColumn], impu
     return frame
 
 
-def _groupings(regression: Regression) -> dict[str, Array]:
+def _groupings(task: ToImpute) -> dict[str, Array]:
     """Return the rows' codes under each way in which they are grouped, by its name."""
+    regression = task.model
     groupings = {grouping.name: grouping.factor.codes for grouping in regression.groupings}
-    frame, cluster = regression.variables.frame, regression.question.cluster
-    for name in (*columns_of(regression.formula.strata), *filter(None, [cluster])):
-        groupings.setdefault(name, pd.factorize(frame[name])[0])
+    for name in columns_of(regression.formula.strata):
+        groupings.setdefault(name, pd.factorize(regression.variables.frame[name])[0])
+    if task.clusters:
+        groupings.setdefault(*task.clusters)
     return groupings
+
+
+def _check_clusters(task: ToImpute, columns: Sequence[IncompleteColumn]) -> None:
+    """Refuse to impute a value for each cluster under a model in which nothing else could make its rows alike."""
+    for column in columns:
+        if task.clusters and column.grouping == task.clusters.name and task.model.kind.has_reference_level:
+            raise InputError(
+                f"{column.name} has one value for each {column.grouping}, and a categorical model has no effects of "
+                f"clusters. Whatever else a cluster's rows share would be imputed into {column.name}. Impute with "
+                "another program and use --imputed, or leave --impute out."
+            )
 
 
 def _chain(
@@ -132,25 +147,19 @@ def _chain(
     regression = task.model.on_frame(frame)
     names = [column.name for column in columns]
     causes = [regression, regression.of_competing_cause()] if regression.response.competing_event else [regression]
-    outcomes = [outcome_model(ModelGraph(declare("imputation", cause)).compiled, cause, names) for cause in causes]
+    frail = task.clusters if task.has_frailties else None
+    outcomes = [outcome_model(ModelGraph(declare("imputation", each)).compiled, each, names, frail) for each in causes]
 
     terms = [*(term for part in regression.formula.parts.values() for term in part.terms)]
     terms += [effect for random in regression.formula.random for effect in random.effects]
     complete = [name for name in columns_of(tuple(node for term in terms for node in term)) if name not in names]
     labels = {name: as_factor(frame[name].array).codes for name in complete if name in task.labels}
     amounts = [frame[name].to_numpy(float) for name in complete if name not in task.labels]
-    features = Features(columns, [*amounts, *_conditions(regression)], list(labels.values()), list(groupings.values()))
+    clocks = [*amounts, *labels.values()]
+    rows = {each.name: given_rows(regression, each.unit_of_row, clocks) for each in columns if each.grouping}
+    amounts += given_amounts(regression)
+    features = Features(columns, amounts, list(labels.values()), list(groupings.values()), rows)
     return Chain(columns, start, outcomes, {name: _quick_cells(frame[name]) for name in complete}, features)
-
-
-def _conditions(regression: Regression) -> Iterator[Array]:
-    """Yield what the likelihood takes as given, though it is no predictor. It may still tell of a missing value."""
-    if regression.offset is not None:
-        yield regression.offset
-    if regression.response.trials is not None:
-        yield np.log(regression.response.trials)
-    if regression.follow_up and regression.follow_up.start is not None:
-        yield regression.follow_up.start
 
 
 def _quick_cells(column: pd.Series) -> Any:

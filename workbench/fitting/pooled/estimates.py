@@ -70,7 +70,9 @@ class Pooling:
             fmi=leading.fmi,
         )
         if has_robust_interval:
-            record = updated(record, robust=self._interval(by_sandwich))
+            record = updated(
+                record, robust=self._interval(by_sandwich), df_robust=by_sandwich.df if by_sandwich else None
+            )
         if "profile" in records[0].model_fields_set:
             errors = np.array([record.standard_error for record in records], float)
             record = updated(record, profile=self._profile(estimates, errors, [each.profile for each in records]))

@@ -29,7 +29,8 @@ def with_table_count(fits: Sequence[MleFit]) -> Mle:
         return record
     message = f"This holds in {alike} of the {len(fits)} completed tables. {record.message}"
     if record.status in ("boundary", "separated"):
-        message += " Such an estimate is given as the tables' median, with their combined profile interval."
+        interval = "and no interval" if record.is_weighted else "with their combined profile interval"
+        message += f" Such an estimate is given as the tables' median, {interval}."
     return updated(record, message=message)
 
 

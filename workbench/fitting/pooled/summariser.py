@@ -24,7 +24,7 @@ from workbench.inference.profile.profile_points import HigherPointError
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range, Variable
 from workbench.likelihood.term import Objective, Point, added
-from workbench.results.records.base import updated
+from workbench.results.records.base import extended, updated
 from workbench.results.records.mle_results import Estimate
 from workbench.results.records.p_value_results import Test
 from workbench.results.records.run_results import LrTest
@@ -116,7 +116,9 @@ class PooledSummariser(WaldSummariser):
             return pooling.irregular(records, lambda z: [None], None)
         record = pooling.regular(records, has_robust_interval=False)
         if self.robust:
-            record = self.with_robust_ends(record, pooling.regular(records, has_robust_interval=True).robust)
+            by_sandwich = pooling.regular(records, has_robust_interval=True)
+            record = self.with_robust_ends(record, by_sandwich.robust)
+            record = extended(record, df_robust=by_sandwich.df_robust if record.robust else None)
         return with_reported_interval(record, self.sandwich_use)
 
     def pooling_within(self, limits: Range | None) -> Pooling:

@@ -61,6 +61,15 @@ class Response:
         return replace(self, **coding._asdict())
 
     @property
+    def has_event(self) -> Array | None:
+        """Whether each row has any event, or None if the outcome is of no events."""
+        if self.intervals:
+            return self.intervals.has_event
+        if self.follow_up:
+            return self.follow_up.is_event
+        return self.values > 0 if self.event else None
+
+    @property
     def event_text(self) -> str | None:
         """The event, as a formula would name it."""
         if self.event is None:

@@ -6,12 +6,15 @@ costs only a little precision (Meng, 1994, "Multiple-imputation inferences with 
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from workbench.common.errors import InputError
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.outcome import as_fitted, outcome_for
+from workbench.formula.families.response import Response
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, FormulaTerm, RandomTerm, term_label
 from workbench.formula.language.usage import columns_of
@@ -21,13 +24,22 @@ from workbench.formula.learning.model_frame import model_frame
 from workbench.formula.meaning.subgroup_formulas import has_interaction, terms_of_only
 from workbench.formula.question import Question
 from workbench.formula.regression import Regression
+from workbench.likelihood.sampling_units import Clusters
 
 _INTERCEPT: FormulaTerm = ()
 _MOST_SAMPLING_STRATA = 25  # that each get a coefficient
 _SAME_WEIGHT = 1e-9  # relative
 
 
-def imputation_model(formulas: Sequence[Formula], regressions: Sequence[Regression]) -> Regression:
+class ImputationModel(NamedTuple):
+    """A regression, with the clusters of its rows."""
+
+    regression: Regression
+    clusters: Clusters | None
+    has_frailties: bool  # which stand for the clusters' random intercepts in a Cox model
+
+
+def imputation_model(formulas: Sequence[Formula], regressions: Sequence[Regression]) -> ImputationModel:
     """Return the imputation model on the regressions' rows, unweighted and under default priors.
 
     `formulas` are the models' as they were typed, and any of auxiliary terms.
@@ -40,15 +52,26 @@ def imputation_model(formulas: Sequence[Formula], regressions: Sequence[Regressi
     formula = replace(formula, terms=_distinct([*formula.terms, *_terms_for(question, formula, largest)]))
     family, response = outcome_for(_family_holding(largest), formula, variables)
     formula = as_fitted(formula, family, [])
-    if _needs_cluster_effects(formula, family, question):
-        by_cluster = RandomTerm((_INTERCEPT,), (Node("column", str(question.cluster)),), correlated=True)
-        formula = replace(formula, random=(*formula.random, by_cluster))
+    kind = FAMILIES[family].kind
 
+    group = tuple(Node("column", name) for name in question.cluster_columns)
+    clusters = None
+    if group:
+        clusters = Clusters(
+            term_label(group), pd.MultiIndex.from_frame(rows.frame[question.cluster_columns]).factorize()[0]
+        )
+    has_frailties = False
+    if clusters and question.cluster not in columns_of(tuple(formula.groups)) and _can_differ(clusters, response):
+        has_frailties = kind.needs_baseline_hazard
+        if not kind.instead_of_random_effects:
+            formula = replace(formula, random=(*formula.random, RandomTerm((_INTERCEPT,), group, correlated=True)))
+
+    text = _text_of(formula) + (f" + (1 | {term_label(group)})" if has_frailties else "")
     link = largest.link if largest.link in FAMILIES[family].links else FAMILIES[family].links[0]
-    frame = model_frame(replace(formula, text=_text_of(formula)), family, link, variables, response)
-    regression = Regression.of(learn_design(frame, None), frame, Question(cluster=question.cluster), {})
+    frame = model_frame(replace(formula, text=text), family, link, variables, response)
+    regression = Regression.of(learn_design(frame, None), frame, Question(), {})
     _check_matched_sets(regression)
-    return regression
+    return ImputationModel(regression, clusters, has_frailties)
 
 
 def _flexibility(regression: Regression) -> tuple[bool, int, int]:
@@ -69,12 +92,12 @@ def _family_holding(regression: Regression) -> str:
 
 
 def _distinct(terms: Iterable[FormulaTerm]) -> tuple[FormulaTerm, ...]:
-    by_variables = {frozenset(term): term for term in terms}
+    by_variables = {frozenset(term): tuple(dict.fromkeys(term)) for term in terms}
     return tuple(sorted(by_variables.values(), key=len))
 
 
 def _union(formulas: Sequence[Formula]) -> Formula:
-    """Return a formula that has every part of all these. An offset that not all of the models have becomes a term."""
+    """Return a formula that has every part of all these. An offset in which they disagree becomes a term."""
     with_offsets = [formula for formula in formulas if formula.offsets]
     offsets = [node for formula in with_offsets for node in formula.offsets]
     shared = tuple(node for node in dict.fromkeys(offsets) if all(node in each.offsets for each in with_offsets))
@@ -126,11 +149,9 @@ def _terms_for(question: Question, formula: Formula, regression: Regression) -> 
         yield (Node("call", "factor", (Node("column", question.sampling_strata),)),)
 
 
-def _needs_cluster_effects(formula: Formula, family: str, question: Question) -> bool:
-    """Return whether the rows' clusters are to have random intercepts, which the formula does not give them."""
-    if question.cluster is None or question.has_one_row_each or question.cluster in columns_of(tuple(formula.groups)):
-        return False
-    return not formula.is_timed and not FAMILIES[family].kind.instead_of_random_effects
+def _can_differ(clusters: Clusters, response: Response) -> bool:
+    """Return whether the outcomes can show that clusters differ. Those of one row or of one event each cannot."""
+    return bool(np.bincount(clusters.codes, response.has_event).max() > 1)
 
 
 def _text_of(formula: Formula) -> str:

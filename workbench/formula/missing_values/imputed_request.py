@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from workbench.common.errors import InputError
-from workbench.common.words import listing
+from workbench.common.words import counted, listing
 from workbench.formula.language.terms import Formula, columns_named, read_formula
 from workbench.formula.language.usage import columns_of
+from workbench.formula.missing_values.stacked_tables import Stack
+from workbench.formula.question import Question
 from workbench.formula.regression import Regression
 from workbench.options import Request
 from workbench.size_limits import MAX_POOLED_CELLS
@@ -58,8 +62,11 @@ def read_auxiliary(text: str, formulas: Sequence[Formula], dot_columns: Sequence
         raise InputError(f"{_FORM_OF_AUXILIARY} {error}") from None
     if of_outcome := [name for name in columns_of(tuple(auxiliary.predictors)) if name in outcome.columns]:
         raise InputError(f"The outcome is always used to impute. Take {listing(of_outcome)} out of --auxiliary.")
-    if auxiliary.further or auxiliary.strata:
-        raise InputError("--auxiliary takes terms and random effects. Write factor() in place of strata(), and no ;.")
+    if auxiliary.further or auxiliary.strata or auxiliary.offsets:
+        raise InputError(
+            "--auxiliary takes terms and random effects, with no offset() and no semicolon. Write factor() in place of "
+            "strata()."
+        )
     return auxiliary
 
 
@@ -80,4 +87,26 @@ def check_pooled_size(count: int, regressions: Sequence[Regression]) -> None:
         raise InputError(
             f"The designs of {count} completed tables would have {cells:,} cells, and the limit is "
             f"{MAX_POOLED_CELLS:,}. Use fewer imputations, or fewer models."
+        )
+
+
+def check_auxiliary_groups(auxiliary: Formula, formulas: Sequence[Formula], frame: pd.DataFrame) -> None:
+    """Refuse gaps in a grouping that only helps to impute, since they would cost the models those rows."""
+    needed = columns_of(tuple(node for formula in formulas for node in formula.groups))
+    for name in columns_of(tuple(auxiliary.groups)):
+        if name not in needed and (gaps := int(frame[name].isna().sum())):
+            raise InputError(
+                f"{name} makes groups in --auxiliary, and is missing in {counted(gaps, 'row')}. Give those rows a "
+                "label of their own, such as unknown, or leave it out."
+            )
+
+
+def check_shared_design(stack: Stack, question: Question, weights: str | None) -> None:
+    """Refuse a stack whose tables differ in their weights, or in a survey's design."""
+    names = [*filter(None, [weights]), *(use.column for use in question.design_uses if question.is_survey)]
+    first, *others = (table.whole.frame[names].reset_index(drop=True) for table in stack.tables)
+    if differing := [name for name in names if not all(first[name].equals(other[name]) for other in others)]:
+        raise InputError(
+            f"The tables of --imputed differ in {listing(differing)}, and they must share their weights and their "
+            "sampling design. For weights from a propensity in each table, use --propensity."
         )

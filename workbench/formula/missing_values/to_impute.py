@@ -7,15 +7,20 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.errors import InputError
+from workbench.common.words import listing
 from workbench.formula.chosen_rows import ChosenRows
 from workbench.formula.design.column_types import Use, columns_used, uses_in_fit
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Variables
 from workbench.formula.missing_values.imputation_model import imputation_model
+from workbench.formula.missing_values.trial_rows import TrialRows
 from workbench.formula.question import Question
 from workbench.formula.regression import Regression
+from workbench.likelihood.sampling_units import Clusters
 from workbench.size_limits import MAX_IMPUTED_LEVELS
+
+_MOST_REDRAWS = 200  # of the stand-ins that leave a function's domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,8 @@ class ToImpute:
         Those that only help to impute.
     model
         The imputation model, on a table whose gaps are filled by `with_stand_ins`.
+    clusters, has_frailties
+        Those of --cluster, and whether they have frailties beside that model.
     """
 
     count: int
@@ -44,6 +51,8 @@ class ToImpute:
     labels: frozenset[str]
     auxiliary: tuple[str, ...]
     model: Regression
+    clusters: Clusters | None
+    has_frailties: bool
 
 
 def to_impute(
@@ -54,7 +63,7 @@ def to_impute(
     analysed = uses_in_fit(rows.needs.formulas, None) + regressions[0].question.uses
     auxiliary = tuple(name for name in observed if name not in columns_used(analysed))
     labels = _label_columns(observed, rows.needs.uses)
-    return ToImpute(count, observed, tuple(gaps), labels, auxiliary, imputation_model(formulas, regressions))
+    return ToImpute(count, observed, tuple(gaps), labels, auxiliary, *imputation_model(formulas, regressions))
 
 
 def imputable_columns(formulas: Sequence[Formula], question: Question) -> list[str]:
@@ -98,20 +107,40 @@ def gaps_in(rows: ChosenRows, imputable: Sequence[str]) -> list[str]:
     return incomplete
 
 
-def with_stand_ins(rows: Variables, incomplete: Sequence[str]) -> Variables:
+def with_stand_ins(rows: Variables, incomplete: Sequence[str], formulas: Sequence[Formula]) -> Variables:
     """Return the rows with each gap filled by an observed value, so that a design can be learnt from them.
 
     The stand-ins are evenly spaced among the ordered values, so knots, centres and quartiles are those observed.
     """
     if not incomplete:
         return rows
-    frame = rows.frame.copy(deep=False)
     rng = np.random.default_rng(0)
-    for name in incomplete:
-        is_missing = frame[name].isna().to_numpy()
-        in_order = frame[name].reset_index(drop=True).dropna().sort_values(kind="stable").index.to_numpy()
-        places = (np.arange(is_missing.sum()) + 0.5) / is_missing.sum() * len(in_order)
-        sources = np.arange(len(frame))
-        sources[is_missing] = rng.permutation(in_order[places.astype(int)])
-        frame[name] = frame[name].array.take(sources)
-    return Variables(frame, rows.memory, rows.where, learning=True)
+    is_missing = rows.frame[list(incomplete)].isna().to_numpy()
+    sources = np.repeat(np.arange(len(is_missing))[:, None], len(incomplete), axis=1)
+    for j, name in enumerate(incomplete):
+        in_order = rows.frame[name].reset_index(drop=True).dropna().sort_values(kind="stable").index.to_numpy()
+        gaps = is_missing[:, j].sum()
+        sources[is_missing[:, j], j] = rng.permutation(
+            in_order[((np.arange(gaps) + 0.5) / gaps * len(in_order)).astype(int)]
+        )
+
+    # A function of several columns, such as log(a - b), may have no value at a stand-in.
+    joint = [node for formula in formulas for node in formula.predictors if len(node.columns) > 1]
+    for _ in range(_MOST_REDRAWS):
+        frame = rows.frame.copy(deep=False)
+        for j, name in enumerate(incomplete):
+            frame[name] = frame[name].array.take(sources[:, j])
+        trial = TrialRows(frame, dict(rows.memory), learning=True)
+        for node in joint:
+            trial[node]
+        is_redrawn = is_missing & ~trial.is_possible[:, None]
+        if not is_redrawn.any():
+            return Variables(frame, rows.memory, rows.where, learning=True)
+        for j in range(len(incomplete)):
+            sources[is_redrawn[:, j], j] = rng.choice(np.flatnonzero(~is_missing[:, j]), is_redrawn[:, j].sum())
+
+    row, column = np.argwhere(is_redrawn)[0]
+    raise InputError(
+        f"{incomplete[column]} is missing in {rows.where(row)}, and none of its observed values would give "
+        f"{listing(map(str, joint))} a value there. Check that row's other values."
+    )

@@ -32,6 +32,7 @@ class Estimate(Record):
     adjusted: Interval | None = None  # the small-sample interval for few groups
     df: MaybeNumber = None  # after imputation, of the t distribution behind `wald` or, under weights, `robust`
     fmi: MaybeNumber = None  # and the fraction of missing information
+    df_robust: MaybeNumber = None  # after imputation, of the t distribution behind `robust`
     reported: ReportedInterval | None = None  # None if no interval has both its ends
 
     @property
