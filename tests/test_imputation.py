@@ -18,7 +18,7 @@ from workbench.formula.builder import declare
 from workbench.formula.plan import plan
 from workbench.graph.reading.model_graph import DeferredGraph, ModelGraph
 from workbench.imputation.candidates import Candidates
-from workbench.imputation.group_effects import Frailties
+from workbench.imputation.group_effects import Frailties, drawn_shape
 from workbench.imputation.outcome_model import outcome_model
 from workbench.imputation.tables import impute
 from workbench.options import Options, request_from
@@ -219,7 +219,9 @@ def by_period(rows):
     [
         ("died ~ x + offset(log(time))", {"family": "poisson"}),
         ("cbind(died, periods - died) ~ x", {"link": "cloglog"}),
+        ("I(died + (id == 1)) ~ x + offset(log(time))", {"family": "poisson"}),  # one row has two events
         ("Surv(start, stop, died) ~ x", {"cluster": "id"}),
+        ("Surv(start + 1e-6, stop + 1e-7, died) ~ x", {"cluster": "id"}),  # whose intervals do not touch
         ("died ~ x + factor(start)", {"link": "cloglog", "cluster": "id"}),
     ],
 )
@@ -244,11 +246,26 @@ def test_what_a_cluster_shares_is_not_imputed_into_its_predictor():
     assert abs(np.mean([np.corrcoef(each, np.log(frailty[is_lost]))[0, 1] for each in drawn])) < 0.15
 
 
+def test_a_cluster_s_hazard_ratio_keeps_its_size_beside_the_frailties():
+    rng = np.random.default_rng(0)
+    x, frailty, cluster = rng.normal(size=120), rng.gamma(3, 1 / 3, 120), np.arange(2400) // 20
+    times = rng.exponential(size=2400) / (np.exp(0.8 * x) * frailty)[cluster]
+    is_lost = np.arange(120) % 2 == 0
+    rows = pd.DataFrame({"time": np.minimum(times, 2), "died": 1 * (times < 2), "g": cluster})
+    rows["x"] = np.where(is_lost, np.nan, x)[cluster]
+    tables = imputed(rows, "Surv(time, died) ~ x", cluster="g", impute=6)
+    drawn = values(tables, "x", is_lost[cluster] & (np.arange(2400) % 20 == 0))
+    log_hazards = (0.8 * x + np.log(frailty))[is_lost]
+    slopes = [np.polyfit(each, log_hazards, 1)[0] for each in drawn]
+    assert np.mean(slopes) == approx(0.8, abs=0.12)
+
+
 def test_the_variance_of_frailties_is_recovered():
     rng = np.random.default_rng(0)
     expected = rng.uniform(1, 8, 4000)
     truth = rng.gamma(2, 0.5, 4000)
-    drawn = Frailties.drawn(rng.poisson(truth * expected), expected, rng)
+    events = rng.poisson(truth * expected)
+    drawn = Frailties.drawn(drawn_shape(events, expected, rng), events, expected, rng)
     assert (1 / drawn.shape, np.exp(drawn.logs).var()) == approx((0.5, 0.5), abs=0.06)
 
 
@@ -256,6 +273,13 @@ def test_a_function_of_two_columns_keeps_its_domain():
     rows = cohort().assign(high=lambda rows: (rows.z + rows.x).mask(rows.index < 40))
     drawn = values(imputed(rows, "y ~ log(high - z)", impute=2), "high", rows.index < 40)
     assert (drawn > rows.z[:40].to_numpy()).all()
+
+
+def test_a_group_s_value_suits_all_its_rows():
+    rows = cohort().assign(low=lambda rows: rows.groupby("g").x.transform("min") - 0.01)
+    rows["low"] = rows.low.mask(rows.g % 3 == 0) - 0.2 * (rows.g == 1)
+    drawn = values(imputed(rows, "y ~ log(x - low)", cluster="g", impute=2), "low", rows.g % 3 == 0)
+    assert (drawn < rows.x[rows.g % 3 == 0].to_numpy()).all()
 
 
 def test_a_stack_must_share_its_weights():
@@ -283,7 +307,7 @@ def test_the_workers_change_no_value():
         (["y ~ x + log(time)"], {"sampling_weights": "time"}, "y ~ x + log(time) + x:log(time)", "gaussian"),
         (["y ~ x"], {"sampling_strata": "yes", "cluster": "g"}, "y ~ x + factor(yes) + (1 | yes:g)", "gaussian"),
         (["case ~ x"], {"cluster": "g"}, "case ~ x", "bernoulli"),  # one event each cannot show that clusters differ
-        (["Surv(time, yes) ~ x"], {"cluster": "g"}, "Surv(time, yes) ~ x + (1 | g)", "cox"),
+        (["Surv(time, yes) ~ x"], {"cluster": "g"}, "Surv(time, yes) ~ x", "cox"),
         (["Surv(time, yes) ~ x"], {"family": ["weibull", "cox"]}, "Surv(time, yes) ~ x", "cox"),
     ],
 )
@@ -317,7 +341,7 @@ def test_with_no_gap_the_fit_is_the_plain_one():
         (["y ~ x"], {"auxiliary": "zz"}, "no column called zz"),
         (["y ~ x"], {"auxiliary": "offset(z)"}, "no offset"),
         (["y ~ x"], {"auxiliary": "(1 | ticked)"}, "ticked makes groups in --auxiliary, and is missing in"),
-        (["y ~ log(x - year)"], {}, "none of its observed values would give log"),
+        (["y ~ log(x - year)"], {}, "none of its observed values would give the formula"),
         (["y ~ x + ticked"], {}, "ticked is 1(.0)? wherever it has a value"),
         (["yes ~ x + strata(g)"], {}, "one case each"),
     ],

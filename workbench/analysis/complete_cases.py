@@ -42,15 +42,17 @@ def complete_cases(pooled: Fit, regression: Regression, predictors: Mapping[str,
     by_column = Contrasts(plain.regression, plain.model, plain.exposures, plain.summariser, mle.parameters).by_column()
     contrasts = tuple(contrast for of_column in by_column.values() for contrast in of_column)
     of_pooled = [contrast for predictor in predictors.values() for contrast in predictor.contrasts]
-    discrepant = _discrepant(contrasts, of_pooled, pooled.options.level)
+    discrepant = _discrepant(contrasts, of_pooled, pooled)
     return extended(record, contrasts=contrasts, discrepant=discrepant, parameters=mle.parameters, derived=mle.derived)
 
 
-def _discrepant(plain: Iterable[Contrast], pooled: Iterable[Contrast], level: float) -> tuple[Contrast, ...]:
+def _discrepant(plain: Iterable[Contrast], pooled: Iterable[Contrast], whole: Fit) -> tuple[Contrast, ...]:
     """Return the complete cases' contrasts that differ from the pooled ones beyond chance, the furthest first.
 
-    If both are unbiased, the variance of their difference is about the difference of their variances (Hausman, 1978).
+    If both are unbiased, the variance of their difference is about the difference of their variances (Hausman, 1978),
+    and the pooled one's Monte Carlo error. That needs an efficient fit, so beside a sandwich a larger one is taken.
     """
+    level, is_efficient = whole.options.level, whole.mle.record.sandwich is None
     pooled_by_key = {contrast.key: contrast for contrast in pooled}
     distances = []
     for contrast in plain:
@@ -59,7 +61,8 @@ def _discrepant(plain: Iterable[Contrast], pooled: Iterable[Contrast], level: fl
             continue
         variance, pooled_variance = _variance(contrast, level), _variance(other, level)
         if variance and pooled_variance:
-            spread = np.sqrt(max(variance - pooled_variance, _LEAST_VARIANCE * pooled_variance))
+            by_chance = variance - pooled_variance if is_efficient else variance
+            spread = np.sqrt(max(by_chance, _LEAST_VARIANCE * pooled_variance) + pooled_variance / len(whole.tables))
             distances.append((abs(contrast.estimate - other.estimate) / spread, contrast))
     threshold = critical_z(1 - _FALSE_ALARMS / max(len(distances), 1))
     distances.sort(key=lambda pair: -pair[0])

@@ -98,13 +98,15 @@ class Chain:
         """The present values of the units that lack one, one column after another."""
         return np.concatenate([state.imputed for state in self._states.values()])
 
-    def place(self, imputed: Array) -> None:
-        """Put these values in the table. They are laid out as `imputed` is."""
+    def place(self, imputed: Array, rng: np.random.Generator) -> None:
+        """Put these values in the table, and let the outcome's model follow. They are laid out as `imputed` is."""
         ends = np.cumsum([len(state.imputed) for state in self._states.values()])
         for state, values in zip(list(self._states.values()), np.split(imputed, ends[:-1]), strict=True):
             candidates = _candidates(state.column, 2)
             both = np.column_stack([state.imputed, values]).ravel()
             self._accept(state, self._trials(state.column, both, candidates), both, candidates.first + 1)
+        for outcome in self._outcomes:
+            outcome.draw_parameters(rng, is_afresh=False)
 
     def sweep(self, rng: np.random.Generator, is_afresh: bool = False) -> Sweep:
         """Draw every missing value once. With `is_afresh`, each model's curvature is worked out again."""

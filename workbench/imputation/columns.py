@@ -82,7 +82,7 @@ class IncompleteColumn:
         """Return the value that some complete cells give the first row of each unit that lacks one."""
         first_rows = self.missing_rows[np.cumsum(self.missing_sizes) - self.missing_sizes]
         chosen = cells.array[first_rows]
-        return np.asarray(chosen if self.levels is None else pd.Index(self.levels).get_indexer(chosen), float)
+        return np.array(chosen if self.levels is None else pd.Index(self.levels).get_indexer(chosen), float)
 
     def completed(self, imputed: Array) -> Array:
         """Return every unit's value, given those of the units that lack one."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln, softmax
 
 from workbench.common.arrays import Array
+from workbench.likelihood.term import Point, summing_matrix
 
 # The standard deviations that a frailty may have. Their prior is a standard half-normal.
 _FRAILTY_SPREADS = np.linspace(0.025, 3, 120)
@@ -45,14 +46,8 @@ class Frailties:
     logs: Array
 
     @classmethod
-    def drawn(cls, events: Array, expected: Array, rng: np.random.Generator) -> "Frailties":
-        """Draw their variance and then themselves, given each group's events and those expected at a frailty of 1."""
-        counts, groups_with_count = np.unique(events, return_counts=True)
-        log_posterior = -(_FRAILTY_SPREADS**2) / 2
-        for i, shape in enumerate(_FRAILTY_SPREADS**-2):  # given which the events are negative binomial
-            log_posterior[i] += groups_with_count @ (gammaln(shape + counts) - gammaln(shape) - counts * np.log(shape))
-            log_posterior[i] -= (shape + events) @ np.log1p(expected / shape)
-        shape = rng.choice(_FRAILTY_SPREADS, p=softmax(log_posterior)) ** -2
+    def drawn(cls, shape: float, events: Array, expected: Array, rng: np.random.Generator) -> "Frailties":
+        """Draw them, given each group's events and the number that a frailty of 1 would lead one to expect."""
         frailties = rng.standard_gamma(shape + events) / (shape + expected)
         return cls(shape, np.log(np.maximum(frailties, np.finfo(float).eps)))
 
@@ -61,3 +56,42 @@ class Frailties:
 
     def moved(self, groups: Array, changes: Array) -> Self:
         return replace(self, logs=self.logs + np.bincount(groups, changes, len(self.logs)))
+
+
+def drawn_shape(events: Array, expected: Array, rng: np.random.Generator) -> float:
+    """Draw the frailties' shape with themselves integrated out. Each group's events are then negative binomial."""
+    counts, groups_with_count = np.unique(events, return_counts=True)
+    log_posterior = -(_FRAILTY_SPREADS**2) / 2
+    for i, shape in enumerate(_FRAILTY_SPREADS**-2):
+        log_posterior[i] += groups_with_count @ (gammaln(shape + counts) - gammaln(shape) - counts * np.log(shape))
+        log_posterior[i] -= (shape + events) @ np.log1p(expected / shape)
+    return float(rng.choice(_FRAILTY_SPREADS, p=softmax(log_posterior)) ** -2)
+
+
+@dataclass(frozen=True, eq=False)
+class WithoutFrailties:
+    """The log-likelihood of x with gamma frailties integrated out, where the log of a row's expected events is linear.
+
+    With μ those events at a frailty of 1, it is Σ δ log μ over rows, less Σ (shape + Σδ) log(shape + Σμ) over groups.
+    """
+
+    design: Array
+    offset: Array
+    is_event: Array
+    groups: Array
+    shape: float
+
+    def log_expected(self, x: Array) -> Array:
+        """Return log μ in each row."""
+        return np.asarray(self.offset + self.design @ x)
+
+    def evaluate(self, x: Array, order: int) -> Point:
+        log_expected = self.log_expected(x)
+        expected = np.exp(log_expected)
+        shapes = self.shape + np.bincount(self.groups, self.is_event)
+        rates = self.shape + np.bincount(self.groups, expected)
+        fitted = expected * (shapes / rates)[self.groups]
+        slopes = summing_matrix(self.groups) @ (self.design * expected[:, None])
+        hessian = slopes.T * (shapes / rates**2) @ slopes - self.design.T * fitted @ self.design
+        value = float(self.is_event @ log_expected - shapes @ np.log(rates))
+        return Point(x, value, (self.is_event - fitted) @ self.design, hessian)

@@ -27,7 +27,7 @@ from workbench.formula.missing_values.trial_rows import TrialRows
 from workbench.formula.regression import Regression
 from workbench.imputation.candidates import Candidates
 from workbench.imputation.columns import IncompleteColumn
-from workbench.imputation.group_effects import Frailties, GroupEffects, Intercepts
+from workbench.imputation.group_effects import Frailties, GroupEffects, Intercepts, WithoutFrailties, drawn_shape
 from workbench.imputation.normal_approximation import NormalApproximation
 from workbench.likelihood.density import Density
 from workbench.likelihood.model import CompiledModel
@@ -388,10 +388,24 @@ class _WithFrailties(_WithinSets):
     def _condition_on(self, model: CompiledModel, parameters: Array, rng: np.random.Generator) -> None:
         super()._condition_on(model, parameters, rng)
         (name, codes), (is_event,) = self._clusters, self._data
-        without_frailty = self._predictors[0] - self._matrices[0][:, -1]
-        frailties = Frailties.drawn(np.bincount(codes, is_event), np.bincount(codes, np.exp(without_frailty)), rng)
+        events = np.bincount(codes, is_event)
+        log_expected = self._predictors[0] - self._matrices[0][:, -1]
+        shape = drawn_shape(events, np.bincount(codes, np.exp(log_expected)), rng)
+
+        # Given the frailties, the coefficient of what a cluster shares would hardly move. So the coefficients are drawn
+        # again with those integrated out, beside one more for the level of the baseline.
+        design = np.column_stack(
+            [self._matrices[0] @ self._term.coefficients.jacobian(parameters), np.ones(len(codes))]
+        )
+        start = np.append(parameters, 0.0)
+        likelihood = WithoutFrailties(design, log_expected - design @ start, is_event, codes, shape)
+        x = NormalApproximation.of(Sum(likelihood, model.prior), start, np.zeros(len(start), bool)).draw(rng)
+        log_expected = likelihood.log_expected(x)
+        self._coefficients = {0: self._term.coefficients.rows(x[:-1])}
+
+        frailties = Frailties.drawn(shape, events, np.bincount(codes, np.exp(log_expected)), rng)
         self._group_effects = {name: frailties}
-        self._predictors = [without_frailty + frailties.logs[codes]]
+        self._predictors = [log_expected + frailties.logs[codes]]
         self._matrices[0][:, -1] = frailties.logs[codes]
 
     @override

@@ -40,12 +40,11 @@ class TableJob:
 
     def _table(self, number: int) -> Array:
         chain = self.pilot.copy()
-        sweeps_before = 0
-        if self.before:
-            chain.place(self.before.imputed[number])
-            sweeps_before = self.before.statistics.shape[1]
-
+        sweeps_before = self.before.statistics.shape[1] if self.before else 0
         rng = random_stream(self.seed, f"imputation after {sweeps_before} sweeps", number)
+        if self.before:
+            chain.place(self.before.imputed[number], rng)
+
         seen = []
         for _ in range(self.sweeps):
             sweep = chain.sweep(rng)

@@ -20,6 +20,7 @@ from workbench.formula.builder import declare
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import as_factor
 from workbench.formula.missing_values.to_impute import ToImpute
+from workbench.formula.missing_values.trial_rows import MOST_REDRAWS, rows_to_blame
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.imputation.chain import Chain, Sweep
 from workbench.imputation.columns import IncompleteColumn
@@ -67,7 +68,7 @@ def impute(task: ToImpute, seed: int, workers: Workers, progress: Progress) -> I
 
     rng = random_stream(seed, "imputation's pilot")
     with progress.stage("Imputing: the pilot"):
-        start = [column.of_missing_units(task.model.variables.frame[column.name]) for column in drawn]
+        start = _start(task, columns, drawn, rng)
         pilot = _chain(task, _completed(task.observed, columns, np.concatenate(start)), drawn, start, groupings)
         stage = _stage(pilot, rng)
         for _ in range(2):  # a shape that is chosen from the start's values would keep their errors
@@ -88,6 +89,23 @@ def impute(task: ToImpute, seed: int, workers: Workers, progress: Progress) -> I
     traces = {column.name: so_far.statistics[..., i] for i, column in enumerate(drawn)}
     frames = [_completed(task.observed, columns, imputed) for imputed in so_far.imputed]
     return Imputed(frames, columns, traces, taken, correlation)
+
+
+def _start(
+    task: ToImpute, columns: Sequence[IncompleteColumn], drawn: Sequence[IncompleteColumn], rng: np.random.Generator
+) -> list[Array]:
+    """Return a value for each unit that lacks one. A stand-in suits its own row, and may not suit its whole group."""
+    stand_ins = task.model.variables
+    start = [column.of_missing_units(stand_ins.frame[column.name]) for column in drawn]
+    for _ in range(MOST_REDRAWS):
+        frame = _completed(task.observed, columns, np.concatenate(start))
+        blamed = rows_to_blame(frame, stand_ins.memory, task.model.formula.predictors)
+        redrawn = [np.bincount(column.unit_of_row, blamed[column.name])[column.missing] > 0 for column in drawn]
+        if not any(units.any() for units in redrawn):
+            break
+        for column, values, units in zip(drawn, start, redrawn, strict=True):
+            values[units] = rng.choice(column.observed, units.sum())
+    return start
 
 
 def _stage(pilot: Chain, rng: np.random.Generator) -> list[Sweep]:

@@ -11,6 +11,7 @@ from workbench.formula.missing_values.to_impute import ToImpute
 from workbench.formula.regression import Regression
 from workbench.imputation.column_models import Amounts, Choices, model_of
 from workbench.imputation.columns import IncompleteColumn
+from workbench.imputation.conditions import has_follow_up
 from workbench.imputation.convergence import NEGLIGIBLE
 from workbench.imputation.tables import Imputed
 from workbench.results.records.base import extended, none_if_nan, updated
@@ -62,6 +63,8 @@ def imputation_record(
         model=model.formula.text,
         family=model.family,
         link=model.link,
+        frailty=completion.clusters.name if completion.clusters and completion.has_frailties else None,
+        has_follow_up=has_follow_up(model),
         auxiliary=completion.auxiliary,
         convergence=_convergence(imputed),
     )

@@ -79,9 +79,8 @@ class Concealment:
         return updated(results, models=tuple(_without_risks_of(numbered_columns, model) for model in results.models))
 
     def _without_private_values(self, column: ImputedColumn) -> ImputedColumn:
-        """Return an imputed column without its values, if it holds labels and no model is about it."""
-        is_private = column.has_labels or column.name in self._private_groupings() or len(column.levels) > MOST_NAMED
-        if column.name in self._named_columns or not is_private:
+        """Return an imputed column without its values, unless a model is about it. A number too may be a code."""
+        if column.name in self._named_columns:
             return column
         return ImputedColumn(
             **column.model_dump(exclude_unset=True, exclude={"levels", "edges", "observed", "imputed"})

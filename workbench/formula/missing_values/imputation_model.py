@@ -51,8 +51,10 @@ def imputation_model(formulas: Sequence[Formula], regressions: Sequence[Regressi
     formula = _union(formulas)
     formula = replace(formula, terms=_distinct([*formula.terms, *_terms_for(question, formula, largest)]))
     family, response = outcome_for(_family_holding(largest), formula, variables)
-    formula = as_fitted(formula, family, [])
     kind = FAMILIES[family].kind
+    if formula.random and kind.instead_of_random_effects:
+        raise InputError(f"--auxiliary cannot give a {family} model a random effect. Name the group in --cluster.")
+    formula = as_fitted(formula, family, [])
 
     group = tuple(Node("column", name) for name in question.cluster_columns)
     clusters = None
@@ -66,9 +68,8 @@ def imputation_model(formulas: Sequence[Formula], regressions: Sequence[Regressi
         if not kind.instead_of_random_effects:
             formula = replace(formula, random=(*formula.random, RandomTerm((_INTERCEPT,), group, correlated=True)))
 
-    text = _text_of(formula) + (f" + (1 | {term_label(group)})" if has_frailties else "")
     link = largest.link if largest.link in FAMILIES[family].links else FAMILIES[family].links[0]
-    frame = model_frame(replace(formula, text=text), family, link, variables, response)
+    frame = model_frame(replace(formula, text=_text_of(formula)), family, link, variables, response)
     regression = Regression.of(learn_design(frame, None), frame, Question(), {})
     _check_matched_sets(regression)
     return ImputationModel(regression, clusters, has_frailties)

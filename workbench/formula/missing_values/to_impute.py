@@ -7,20 +7,17 @@ import numpy as np
 import pandas as pd
 
 from workbench.common.errors import InputError
-from workbench.common.words import listing
 from workbench.formula.chosen_rows import ChosenRows
 from workbench.formula.design.column_types import Use, columns_used, uses_in_fit
 from workbench.formula.language.terms import Formula
 from workbench.formula.language.usage import columns_of
 from workbench.formula.language.variables import Variables
 from workbench.formula.missing_values.imputation_model import imputation_model
-from workbench.formula.missing_values.trial_rows import TrialRows
+from workbench.formula.missing_values.trial_rows import MOST_REDRAWS, rows_to_blame
 from workbench.formula.question import Question
 from workbench.formula.regression import Regression
 from workbench.likelihood.sampling_units import Clusters
 from workbench.size_limits import MAX_IMPUTED_LEVELS
-
-_MOST_REDRAWS = 200  # of the stand-ins that leave a function's domain
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,16 +121,13 @@ def with_stand_ins(rows: Variables, incomplete: Sequence[str], formulas: Sequenc
             in_order[((np.arange(gaps) + 0.5) / gaps * len(in_order)).astype(int)]
         )
 
-    # A function of several columns, such as log(a - b), may have no value at a stand-in.
-    joint = [node for formula in formulas for node in formula.predictors if len(node.columns) > 1]
-    for _ in range(_MOST_REDRAWS):
+    variables = [node for formula in formulas for node in formula.predictors]
+    for _ in range(MOST_REDRAWS):
         frame = rows.frame.copy(deep=False)
         for j, name in enumerate(incomplete):
             frame[name] = frame[name].array.take(sources[:, j])
-        trial = TrialRows(frame, dict(rows.memory), learning=True)
-        for node in joint:
-            trial[node]
-        is_redrawn = is_missing & ~trial.is_possible[:, None]
+        blamed = rows_to_blame(frame, rows.memory, variables)
+        is_redrawn = is_missing & np.column_stack([blamed[name] for name in incomplete])
         if not is_redrawn.any():
             return Variables(frame, rows.memory, rows.where, learning=True)
         for j in range(len(incomplete)):
@@ -142,5 +136,5 @@ def with_stand_ins(rows: Variables, incomplete: Sequence[str], formulas: Sequenc
     row, column = np.argwhere(is_redrawn)[0]
     raise InputError(
         f"{incomplete[column]} is missing in {rows.where(row)}, and none of its observed values would give "
-        f"{listing(map(str, joint))} a value there. Check that row's other values."
+        "the formula a value there. Check that row's other values."
     )

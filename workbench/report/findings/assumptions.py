@@ -84,12 +84,15 @@ def _of_missing_values(results: Results, model: ModelResult) -> Iterator[_Assump
     missing = results.data.missing if results.data else model.missing
     if missing and missing.lost:
         yield _Assumption("Leaving out the rows with a missing value causes no bias")
-    if imputation := results.imputation:
+    imputation = results.imputation
+    if imputation and not imputation.is_only_copied:
         yield _Assumption("The imputed values are missing at random, given what was observed")
         if imputation.source == "file":
             yield _Assumption("The imputation model holds every term of this one, and the outcome")
         else:
             yield _Assumption("Each imputed column follows its own model, which is linear in the other predictors")
+        if imputation.has_follow_up:
+            yield _Assumption("Censoring does not depend on the missing values, given the other predictors")
 
 
 def _of_meta_analysis(results: Results, regression: RegressionResult, record: MetaAnalysis) -> Iterator[_Assumption]:

@@ -9,7 +9,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.imputation_words import imputed_names, tables_needed
 from workbench.report.names.measures import measure_name
 from workbench.report.names.model_labels import prefixed
-from workbench.report.names.numbers import at_most, fixed, percent
+from workbench.report.names.numbers import at_most, percent
 from workbench.report.names.quantity_names import prose_name
 from workbench.results.main_models import answering_models
 from workbench.results.records.imputation_results import Imputation
@@ -30,9 +30,8 @@ _OF_COMPLETE_CASES: dict[Status | None, str] = {
 
 
 class _Loss(NamedTuple):
-    """A quantity's fraction of missing information."""
+    """The part of a quantity's uncertainty that the missing values cause. Its `fmi` also counts a finite df."""
 
-    fmi: float
     share_between_tables: float  # of its variance
     model: ModelResult
     label: str
@@ -64,18 +63,21 @@ class _Loss(NamedTuple):
 def _losses(results: Results) -> list[_Loss]:
     """Return those of the main models' quantities, the largest first."""
     losses = [
-        _Loss(estimate.fmi, estimate.share_between_tables or 0.0, model, label)
+        _Loss(estimate.share_between_tables or 0.0, model, label)
         for model in answering_models(results)
         for label, estimate in (model.mle.parameters | model.mle.derived).items()
         if estimate.fmi is not None
     ]
-    return sorted(losses, key=lambda loss: -loss.fmi)
+    return sorted(losses, key=lambda loss: -loss.share_between_tables)
 
 
 def imputation_answers(results: Results) -> Iterator[str]:
     """Yield what follows the answer: that it is pooled, and over what."""
     data, imputation = results.data, results.imputation
     if data is None or imputation is None:
+        return
+    if imputation.is_only_copied:
+        yield f"In {counted(imputation.incomplete_rows, 'row')}, a gap was filled from the other rows of its group."
         return
     tables = "imputations" if imputation.source == "workbench" else "completed tables from the file"
     opening = f"The estimates are pooled over {imputation.tables} {tables}"
@@ -93,8 +95,10 @@ def imputation_answers(results: Results) -> Iterator[str]:
 
 def imputation_findings(results: Results) -> Iterator[str]:
     """Yield how much information is missing, and what stands in the way of any complete-case estimates."""
-    if losses := _losses(results):
-        yield f"The fraction of missing information is greatest for {losses[0].name}: {fixed(losses[0].fmi)}."
+    losses = _losses(results)
+    if losses and losses[0].share_between_tables:
+        share = percent(losses[0].share_between_tables)
+        yield f"The missing values weigh most on {losses[0].name}, where they account for {share} of the variance."
     for model in answering_models(results):
         plain = model.regression.complete_cases if model.regression else None
         if plain is None or plain.status == "ok":
@@ -167,14 +171,13 @@ def imputation_cautions(results: Results) -> Iterator[str]:
     worst = next((loss for loss in losses if loss.is_of_interest), None)
     if worst is None:
         return
+    loss = f"missing values account for {percent(worst.share_between_tables)} of the variance of {worst.name}"
     if worst.monte_carlo_error(imputation.tables) > _LARGE_ERROR:
         yield (
-            f"{imputation.tables} imputations are too few: {percent(worst.fmi)} of the information on {worst.name} is "
-            "missing, so other imputations would give noticeably other figures. Before you quote them, "
-            f"{_how_to_get_enough(imputation, losses)}."
+            f"{imputation.tables} imputations are too few: {loss}, so other imputations would give noticeably other "
+            f"figures. Before you quote them, {_how_to_get_enough(imputation, losses)}."
         )
-    elif worst.fmi >= _MUCH_MISSING_INFORMATION:
+    elif worst.share_between_tables >= _MUCH_MISSING_INFORMATION:
         yield (
-            f"{percent(worst.fmi)} of the information on {worst.name} is missing, so it rests heavily on the values "
-            "being missing at random, and on the models that imputed them."
+            f"The {loss}, so it rests heavily on their being missing at random, and on the models that imputed them."
         )

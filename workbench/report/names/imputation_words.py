@@ -35,7 +35,15 @@ def imputation_model_words(results: Results, imputation: Imputation) -> str | No
         return None
     labels = next((model.regression.labels for model in results.models if model.regression), {})
     words = FormulaWords(imputation.model, (), (), tuple(labels.items()))
-    return Outline.of_formula(words, imputation.family, imputation.link).words(_MOST_TERMS)
+    model = Outline.of_formula(words, imputation.family, imputation.link).words(_MOST_TERMS)
+    if imputation.frailty is None:
+        return model
+    return f"{model}, and a shared gamma frailty for each {group_words(results, imputation.frailty)}"
+
+
+def group_words(results: Results, grouping: str) -> str:
+    """Return one group of a grouping, such as "id within centre" for centre:id."""
+    return " within ".join(column_words(results.models[0], name) for name in reversed(grouping.split(":")))
 
 
 def without_imputed_rows(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import capitalised, counted, listing, natural_order
 from workbench.report.names.formula_words import column_words, formula_words
-from workbench.report.names.imputation_words import COLUMN_METHODS
+from workbench.report.names.imputation_words import COLUMN_METHODS, group_words
 from workbench.report.names.measures import adjustment_word, effect_outcome, measure_with_outcome
 from workbench.report.names.numbers import ABSENT, fixed, level_text, percent, precise
 from workbench.report.names.quantity_names import short_name
@@ -50,7 +50,7 @@ def missing_column_table(results: Results, names_methods: bool = True) -> TextTa
 def _method(results: Results, column: ImputedColumn) -> str:
     if column.method is None:
         return ""
-    once = f", once for each {column_words(results.models[0], column.per)}" if column.per else ""
+    once = f", once for each {group_words(results, column.per)}" if column.per else ""
     return capitalised(COLUMN_METHODS[column.method]) + once
 
 

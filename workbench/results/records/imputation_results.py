@@ -60,8 +60,15 @@ class Imputation(Record):
     model: str | None = None  # the formula of the imputation model
     family: str | None = None
     link: str | None = None
+    frailty: str | None = None  # the clusters that each have one in that model
+    has_follow_up: bool = False  # whose end, unless by the event, is taken to say nothing of the missing values
     auxiliary: tuple[str, ...] = ()  # the columns that only help to impute
     convergence: Convergence | None = None
+
+    @property
+    def is_only_copied(self) -> bool:
+        """Whether nothing was drawn, since every gap was filled from its group's other rows."""
+        return self.source == "workbench" and self.convergence is None
 
 
 class CompleteCases(Record):

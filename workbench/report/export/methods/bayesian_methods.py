@@ -36,7 +36,7 @@ def bayesian_methods(model: ModelResult, model_data: ModelReportData) -> Iterato
             "Each completed data set was sampled and checked on its own, and equal shares of their draws were mixed "
             f"({ZHOU_REITER})."
         )
-    within = " within data sets" if model.is_imputed else ""
+    within = ", summed over the data sets," if model.is_imputed else ""
     drawn = (
         f"The posterior was drawn by {_SAMPLERS.get(posterior.method, posterior.method)} ({posterior.draws:,} draws; "
         f"lowest effective sample size{within} {fixed(posterior.ess, 0)}; highest R-hat {fixed(posterior.rhat, 3)})"

@@ -6,7 +6,7 @@ from workbench.common.words import listing
 from workbench.report.export.methods.long_lists import MOST_NAMES
 from workbench.report.export.methods.references import BARNARD_RUBIN, BARTLETT, RUBIN
 from workbench.report.names.formula_words import column_words
-from workbench.report.names.imputation_words import COLUMN_METHODS, imputation_model_words
+from workbench.report.names.imputation_words import COLUMN_METHODS, group_words, imputation_model_words
 from workbench.report.names.numbers import percent
 from workbench.report.names.observed_words import has_competing_event
 from workbench.results.main_models import answering_models
@@ -25,6 +25,9 @@ def imputation_methods(results: Results) -> Iterator[str]:
     ]
     if gaps:
         yield f"Among those analysed, values were missing for {listing(gaps, MOST_NAMES)}."
+    if imputation.is_only_copied:
+        yield "Each was constant within groups, and was copied from its group's other rows. Nothing else was imputed."
+        return
     if imputation.source == "file":
         yield (
             f"We analysed {imputation.tables} data sets that had been completed by multiple imputation. "
@@ -48,12 +51,14 @@ def _how_imputed(results: Results, imputation: Imputation) -> Iterator[str]:
         "Each value was drawn in proportion to its probability given the other predictors, times the likelihood of "
         f"the outcome under {imputation_model_words(results, imputation)}."
     )
-    if any(model.regression and has_competing_event(model.regression) for model in results.models):
-        yield "That likelihood included the same model of the competing event."
     if imputation.auxiliary:
         helpers = listing((_named(results, name) for name in imputation.auxiliary), MOST_NAMES)
         role = "was an auxiliary variable" if len(imputation.auxiliary) == 1 else "were auxiliary variables"
         yield f"Of those, {helpers} {role}, used only to impute."
+    if any(model.regression and has_competing_event(model.regression) for model in results.models):
+        yield "That likelihood included the same model of the competing event."
+    if imputation.has_follow_up:
+        yield "Censoring was assumed not to depend on the missing values, given the other predictors."
     by_method: dict[str, list[str]] = {}
     by_grouping: dict[str, list[str]] = {}
     for column in imputation.columns:
@@ -65,8 +70,8 @@ def _how_imputed(results: Results, imputation: Imputation) -> Iterator[str]:
         yield f"The predictors' own models, each linear in the other predictors, were: {'; '.join(models)}."
     for grouping, names in by_grouping.items():
         yield (
-            f"Each {_named(results, grouping)} had one value of {listing(names, MOST_NAMES)}, which was taken from its "
-            "other rows if they had it, and otherwise imputed once."
+            f"Each {group_words(results, grouping)} had one value of {listing(names, MOST_NAMES)}, which was taken "
+            "from its other rows if they had it, and otherwise imputed once."
         )
     yield "Transformations and interactions were recomputed from the imputed values. The outcome was not imputed."
     if convergence := imputation.convergence:
