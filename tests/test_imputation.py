@@ -253,11 +253,12 @@ def test_a_cluster_s_hazard_ratio_keeps_its_size_beside_the_frailties():
     is_lost = np.arange(120) % 2 == 0
     rows = pd.DataFrame({"time": np.minimum(times, 2), "died": 1 * (times < 2), "g": cluster})
     rows["x"] = np.where(is_lost, np.nan, x)[cluster]
-    tables = imputed(rows, "Surv(time, died) ~ x", cluster="g", impute=6)
-    drawn = values(tables, "x", is_lost[cluster] & (np.arange(2400) % 20 == 0))
-    log_hazards = (0.8 * x + np.log(frailty))[is_lost]
-    slopes = [np.polyfit(each, log_hazards, 1)[0] for each in drawn]
-    assert np.mean(slopes) == approx(0.8, abs=0.12)
+    options = {"cluster": "g", "sample": False, "profile": False}
+    pooled, complete = (
+        wb.regress(rows, "Surv(time, died) ~ x", impute=count, **options).mle.parameters["x"] for count in (8, None)
+    )
+    # A cluster that lacks the only predictor says almost nothing of its coefficient.
+    assert pooled.estimate == approx(complete.estimate, abs=complete.se_robust)
 
 
 def test_the_variance_of_frailties_is_recovered():

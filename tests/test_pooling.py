@@ -15,6 +15,9 @@ from pytest import approx
 from scipy import optimize, stats
 
 import workbench as wb
+from workbench.fitting.pooled.estimates import DegreesOfFreedom, Pooling
+from workbench.inference.pooling.scales import Scale
+from workbench.results.records.mle_results import Estimate
 
 FOLDER = Path(__file__).parent / "r"
 EXPECTED = json.loads((FOLDER / "pooled.json").read_text())
@@ -231,3 +234,13 @@ def test_separation_in_some_tables_leaves_a_median_and_a_combined_profile():
 def test_what_cannot_be_pooled_is_refused(change, options, message):
     with pytest.raises(wb.InputError, match=message):
         pooled(FULL, data=change(STACK), **options)
+
+
+def test_an_irregular_interval_that_is_not_walked_further_spans_those_of_the_tables():
+    records = [
+        Estimate(estimate=np.inf, se=None, profile=(0.4, np.inf)),
+        Estimate(estimate=2.0, se=1.0, profile=(0.1, 5.0)),
+        Estimate(estimate=2.5, se=1.0, profile=(0.3, 6.0)),
+    ]
+    pooled = Pooling(Scale(), 0.95, DegreesOfFreedom(100)).irregular(records, None, None)
+    assert (pooled.estimate, pooled.se, pooled.profile) == (2.5, None, (0.1, np.inf))

@@ -2,7 +2,8 @@
 
 Where every table gives it a standard error, Rubin's rules are applied on the scale of its Wald interval. Where some
 table puts it on a boundary or at infinity, they do not hold. It then has the tables' median, and only the intervals
-that combine their profiles.
+that combine their profiles. That takes several more walks in each table. Without them, the interval is the span of the
+tables' own, which is wider.
 """
 
 from collections.abc import Callable, Sequence
@@ -83,17 +84,24 @@ class Pooling:
             adjusted=self._adjusted(estimates, records),
         )
 
-    def irregular(self, records: Sequence[Estimate], profiles_at: ProfilesAt, adjusted_z: float | None) -> Estimate:
+    def irregular(
+        self, records: Sequence[Estimate], profiles_at: ProfilesAt | None, adjusted_z: float | None
+    ) -> Estimate:
         """Return the record where some table has no standard error. `adjusted_z` is that of few groups, if any."""
         estimates = np.array([record.estimate for record in records], float)
+
+        def combined(intervals: Sequence[Interval | None], z: float) -> Interval | None:
+            if not all(intervals):
+                return None
+            return self._by_knots(estimates, profiles_at, z) if profiles_at else _span(intervals)
+
         is_constant = all(record.se == 0 for record in records) and not np.ptp(estimates)
         record = Estimate(estimate=_median(estimates), se=0.0 if is_constant else None, se_robust=None, wald=None)
         if "profile" in records[0].model_fields_set:
-            has_profiles = all(record.profile for record in records)
-            z = critical_z(self.confidence_level)
-            record = updated(record, profile=self._by_knots(estimates, profiles_at, z) if has_profiles else None)
-        if adjusted_z and all(record.adjusted for record in records):
-            record = extended(record, adjusted=self._by_knots(estimates, profiles_at, adjusted_z))
+            profiles = [each.profile for each in records]
+            record = updated(record, profile=combined(profiles, critical_z(self.confidence_level)))
+        if adjusted_z:
+            record = extended(record, adjusted=combined([each.adjusted for each in records], adjusted_z))
         return extended(record, reml=self.by_reml([each.reml for each in records]))
 
     # Rubin's rules.
@@ -205,6 +213,11 @@ class Pooling:
         bounds = np.array(self.scale)
         low, high = np.clip(np.where(np.abs(ends - bounds) <= _AT_BOUND * span, bounds, ends), *bounds).tolist()
         return low, high
+
+
+def _span(intervals: Sequence[Interval | None]) -> Interval:
+    lows, highs = np.array(intervals, float).T
+    return none_if_nan(lows.min()), none_if_nan(highs.max())
 
 
 def _median(values: Array) -> float | None:

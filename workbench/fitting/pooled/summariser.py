@@ -31,6 +31,7 @@ from workbench.results.records.run_results import LrTest
 from workbench.results.reporting_rule import with_reported_interval, with_reported_test
 
 _NO_SPREAD = 1e-10  # a singular value of a covariance factor, as a share of the largest
+_MOST_WALKED_TABLES = 50  # summed over the irregular quantities, whose profiles are slow and are walked five times more
 
 
 class PooledSummariser(WaldSummariser):
@@ -47,6 +48,7 @@ class PooledSummariser(WaldSummariser):
     def __init__(self, tables: Sequence[Summariser], representative: Summariser) -> None:
         self.tables = tables
         self.representative = representative
+        self._walked: set[str] = set()  # the labels of the irregular quantities whose profiles are walked further
         maximum, gaussian = representative.maximum, representative.gaussian
         sandwiches = [table.by_sandwich for table in tables if table.by_sandwich]
         self._complete_df = DegreesOfFreedom(
@@ -106,14 +108,17 @@ class PooledSummariser(WaldSummariser):
             return self.of_records(records, limits)
         reference = self.tables[0].small_samples.reference_of(estimates[0])
         adjusted_z = reference.root_of_cutoff(self.confidence_level) if reference and reference.exists else None
-        record = pooling.irregular(records, partial(self._profiles, estimates), adjusted_z)
+        if len(self._walked) * len(self.tables) < _MOST_WALKED_TABLES and any(record.profile for record in records):
+            self._walked.add(estimates[0].label)
+        profiles_at = partial(self._profiles, estimates) if estimates[0].label in self._walked else None
+        record = pooling.irregular(records, profiles_at, adjusted_z)
         return with_reported_interval(updated(record, robust=None) if self.robust else record, self.sandwich_use)
 
     def of_records(self, records: Sequence[Estimate], limits: Range | None) -> Estimate:
         """Return the pooled record of a quantity that has this range, and whose profiles need no more walks."""
         pooling = self.pooling_within(limits)
         if not pooling.is_regular(records):
-            return pooling.irregular(records, lambda z: [None], None)
+            return pooling.irregular(records, None, None)
         record = pooling.regular(records, has_robust_interval=False)
         if self.robust:
             by_sandwich = pooling.regular(records, has_robust_interval=True)
