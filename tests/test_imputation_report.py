@@ -16,8 +16,16 @@ from scipy import stats
 from scipy.special import expit
 
 import workbench as wb
+from workbench.data import as_table
+from workbench.formula.plan import plan
+from workbench.options import Request
 from workbench.report.export.methods.imputation_methods import imputation_methods
 from workbench.report.findings.opening import findings
+from workbench.report.tables.estimate_tables import estimate_table
+from workbench.report.tables.imputation_tables import complete_case_table
+from workbench.report.tables.row_flow import flow_in_brief
+from workbench.report.tables.text_table import TextTable
+from workbench.report.text_layout import table_lines
 from workbench.results.records.base import updated
 
 QUICK = {"sample": False, "profile": False}
@@ -92,6 +100,9 @@ def test_the_gaps_and_their_patterns_are_counted(gappy, stacked, paper):
     assert "pooled over 4 completed tables from the file: 100 of the 240 rows (42%) lacked" in said(stacked)
     assert "| Of those, complete | 140 |" in paper
     assert "We analysed 240 rows" in paper
+    assert "chol (80, 33.3%)" in paper
+    for table in (complete_case_table(stacked.results, 9), estimate_table(stacked.results, 9)):
+        assert "never below 2/(df + 3)" in table.notes[0]
 
 
 def test_table_1_counts_an_imputed_value_as_missing(gappy, paper):
@@ -131,6 +142,49 @@ def test_the_complete_cases_are_fitted_and_quoted(gappy, stacked, paper):
     ratio = f"{np.exp(expected.params['smoker[T.yes]']):.2f}"
     assert f"In the 140 complete rows alone, the adjusted odds ratio is {ratio} (95% CI" in said(stacked)
     assert f"smoker yes vs no | {ratio} (" in paper
+
+
+def test_the_complete_cases_keep_the_measures_own_name(gappy):
+    rows = gappy.assign(fate=gappy.died * (1 + gappy.psu % 2))
+    run = of_stack(rows, "Surv(time, fate == 1) ~ smoker", effect="smoker")
+    assert "complete rows alone, the cause-specific hazard ratio is" in said(run)
+    run = of_stack(gappy, "died ~ smoker", effect="smoker", case_control=True)
+    assert "Standardised" not in str(complete_case_table(run.results, 9).rows)
+
+
+def test_a_name_that_is_too_wide_for_the_terminal_takes_two_lines():
+    table = TextTable(["Quantity", "Pooled"], [["Risk difference, % points", "19.5 (8.4 to 30.7)"]])
+    lines = [line.text.split() for line in table_lines(table, 40)][2:]
+    assert lines == [["Risk", "difference,", "%"], ["points", "19.5", "(8.4", "to", "30.7)"]]
+
+
+def test_rows_that_lack_a_value_for_the_subset_are_said_not_to_be_imputed(gappy, stacked):
+    run = wb.regress(gappy, "age ~ chol", subset="smoker == 'yes'", **IMPUTED)
+    excluded = (gappy.smoker != "yes").sum()
+    assert f"({excluded} excluded by --subset, 40 of them for a missing value)" in flow_in_brief(run.results.data)
+    assert "--subset excluded 40 rows only because a missing value" in cautions(run)
+    assert "not imputed" not in cautions(stacked)
+
+
+@pytest.mark.parametrize("column", [".imp", "Imputation_", "_mi_m"])
+def test_a_stack_is_not_taken_for_so_many_people(gappy, column):
+    tables = enumerate(completed(gappy[["died", "chol"]]), 1)
+    stack = as_table(pd.concat([table.assign(**{column: number}) for number, table in tables], ignore_index=True))
+
+    def rows_used(formula, **options):
+        return plan(stack, Request((formula,), **options)).data.rows_used
+
+    for formula, options in [("died ~ chol", {}), ("died ~ .", {}), ("died ~ chol", {"subset": f"{column} > 0"})]:
+        with pytest.raises(wb.InputError, match=f"has 4 values in the rows to fit.*add --imputed {column}"):
+            rows_used(formula, **options)
+    assert rows_used("died ~ chol", subset=f"{column} == 1") == ROWS
+    assert rows_used(f"died ~ chol + {column}") == rows_used("died ~ chol", cluster=column) == TABLES * ROWS
+
+
+@pytest.mark.parametrize(("column", "advice"), [(".id", ".imp in mice"), ("psu", "Check that psu numbers the tables")])
+def test_a_wrong_column_of_tables_is_blamed_and_no_subset(gappy, column, advice):
+    with pytest.raises(wb.InputError, match=advice):
+        wb.regress(gappy.assign(**{".id": gappy.psu}), "died ~ chol", imputed=column)
 
 
 def test_the_monte_carlo_error_names_the_number_of_tables(gappy):

@@ -19,6 +19,15 @@ import workbench as wb
 from workbench.data import as_table
 from workbench.formula.plan import plan
 from workbench.options import Request
+from workbench.report.export.methods.weight_methods import weight_methods
+from workbench.report.tables.comparison_tables import lr_test_table, step_table
+from workbench.report.tables.effect_tables import effect_table
+from workbench.report.tables.model_effects import model_effects_table
+from workbench.report.tables.regression_tables import term_table
+from workbench.report.tables.row_flow import flow_table
+from workbench.report.tables.subgroup_tables import subgroup_effect_table
+from workbench.report.tables.weight_tables import balance_table
+from workbench.results.records.base import updated
 
 FOLDER = Path(__file__).parent / "r"
 EXPECTED = json.loads((FOLDER / "weights.json").read_text())
@@ -87,8 +96,9 @@ def test_a_survey_is_fitted_as_in_r(name):
     assert treated.robust == approx(stats.t.interval(0.95, expected["df"], *with_se(treated)))
 
 
-def test_tests_and_the_ranking_of_models_are_design_based():
-    results = wb.regress(ROWS, SMALL, FULL, sample=False, **DESIGN).results
+def test_tests_and_the_ranking_of_models_are_design_based(tmp_path):
+    run = wb.regress(ROWS, SMALL, FULL, sample=False, **DESIGN)
+    results = run.results
     (test,) = results.lr_tests
     assert test.p_robust == approx(EXPECTED["tests"]["site"], rel=1e-6)
     assert results.models[1].regression.predictors["site"].p_robust == approx(test.p_robust)
@@ -96,6 +106,14 @@ def test_tests_and_the_ranking_of_models_are_design_based():
     smaller, larger = EXPECTED["tests"]["aic"]
     assert [model.mle.aic_design for model in results.models] == approx([smaller, larger])
     assert [model.rank.delta_aic for model in results.models] == approx([0, larger - smaller], abs=1e-5)
+
+    f = f"{stats.f.isf(EXPECTED['tests']['site'], 2, 16):.2f}"
+    for table in (step_table(results), lr_test_table(results), term_table(results)):
+        at = table.columns.index("F")
+        assert [f, "2 and 16"] in [row[at : at + 2] for row in table.rows]
+    text = exported(run, tmp_path)
+    assert "design-based AIC (Lumley and Scott, 2015)" in text
+    assert "Lumley T, Scott A. AIC and BIC" in text
 
 
 @pytest.mark.parametrize("name", ["logit", "propensity"])
@@ -139,6 +157,35 @@ def test_a_surveys_paper_has_weighted_characteristics_and_names_the_design(tmp_p
     assert "a design of 24 clusters (psu) in 8 strata (stratum)" in text
     assert "t and F distributions on 16 degrees of freedom" in text
     assert "profile-likelihood" not in text
+    assert "Binder DA. On the variances" in text
+    fixed_mix = "standardised risks hold the sample's weighted mix of the other predictors fixed, and so are narrower"
+    methods, rest = text.split("## Results")
+    assert fixed_mix in methods
+    assert rest.count(fixed_mix) == 2  # under the crude and standardised effects, and under the estimates
+    assert fixed_mix in effect_table(run_of("logit").results).notes[0]
+
+
+def test_a_table_of_models_names_the_pseudo_posterior():
+    results = run_of("logit").results
+    (model,) = results.models
+    table = model_effects_table(updated(results, models=(model, updated(model, name="other"))))
+    assert table.columns[-1] == "Pseudo-posterior median (95% CrI)"
+
+
+def test_the_rows_that_a_survey_leaves_out_are_accounted_for():
+    table = ROWS.assign(weight=ROWS.weight.mask(ROWS.index < 3, 0), stratum=ROWS.stratum.mask(ROWS.index.isin([5, 6])))
+    results = fitted("score ~ treated", table, **DESIGN | {"cluster": None}, effect="treated", by="adult").results
+    text = " ".join(weight_methods(results, results.models[0]))
+    assert f"{len(ROWS) - 5 - 8} degrees of freedom, counting only the rows that were analysed" in text
+    assert "The design leaves out 2 rows with no stratum." in text
+    assert "3 other rows stayed in the design" in text
+    assert ["Left out for holding a sampling weight of 0", "3"] in flow_table(results).rows
+    assert "mix" not in " ".join(effect_table(results).notes)  # there is no other predictor
+
+    subgroups = subgroup_effect_table(results)
+    assert "the means have the survey's weights, and the counts beside them do not" in subgroups.notes[0]
+    treated = table[(table.treated == 1) & table.stratum.notna()]
+    assert float(subgroups.rows[-1][2].split()[0]) == approx(np.average(treated.score, weights=treated.weight), 5e-3)
 
 
 def test_the_figures_of_a_time_to_an_event_are_design_based():
@@ -243,6 +290,28 @@ def test_the_unweighted_effect_stands_beside_the_weighted_one(tmp_path):
     text = exported(run, tmp_path)
     assert "from a logistic regression of treated on age and site" in text
     assert "The propensity scores of each group" in text
+    assert "95% intervals: treated 1 against 0" in text
+    assert "Austin PC, Stuart EA." in text
+    assert "Lunceford JK, Davidian M." in text
+
+
+def test_a_time_to_an_event_says_which_figures_have_the_propensity_weights():
+    text = said(run_of("propensity_cox"))
+    for words in ("(unweighted Kaplan–Meier) risk", "the unweighted log-rank test", "a weighted concordance"):
+        assert words in text
+
+
+def test_balance_and_subgroups_are_described_as_the_sample_is():
+    table = ROWS.assign(band=ROWS.site.map(dict(zip(ROWS.site.unique(), ["<=20", "20-50", ">50"], strict=True))))
+    table["code"] = 2 + ROWS.adult
+    results = fitted("score ~ treated", table, effect="treated", propensity="band + code", by="adult").results
+    rows = balance_table(results).rows
+    assert [row[0] for row in rows] == ["band <=20", "band 20-50", "band >50", "code 3"]
+    assert rows[-1][1:3] == [f"{share:.1%}" for share in table.groupby("treated").adult.mean()]
+
+    subgroups = subgroup_effect_table(results)
+    assert "have the propensity weights, and the means and counts beside them do not" in subgroups.notes[0]
+    assert float(subgroups.rows[-1][2].split()[0]) == approx(table.score[table.treated == 1].mean(), 5e-3)
 
 
 def test_extreme_weights_and_poor_overlap_are_cautioned():
@@ -290,12 +359,14 @@ def test_another_frame_keeps_the_design_and_has_its_own_propensity():
         (SMALL, PROPENSITY | {"propensity": "age + ill"}, "ill, which is part of the outcome"),
         (SMALL, PROPENSITY | {"propensity": "age + sign"}, "do not overlap: sign decides it in"),
         (SMALL, DESIGN | {"sampling_weights": "sign"}, "numbers from 0 up, but sign is -1 in row"),
+        (SMALL, DESIGN | {"sampling_weights": "site"}, "It holds no numbers. Give the column of the survey's weights"),
+        (SMALL, DESIGN | {"sampling_weights": "none"}, "--sampling-weights: none is empty in every row"),
         (SMALL, DESIGN | {"sampling_strata": "psu"}, "4 strata of psu .* have only one cluster"),
         (SMALL, DESIGN | {"sampling_strata": "lone"}, r"1 stratum of lone \(9\) has only one cluster.*merge"),
     ],
 )
 def test_what_cannot_be_done_rightly_is_refused(formula, options, message):
     lone = ROWS.stratum.mask((ROWS.stratum == 3) & (ROWS.psu == 1), 9)
-    table = ROWS.assign(lone=lone, sign=-1 * ((ROWS.treated == 1) & (ROWS.age > 65)))
+    table = ROWS.assign(lone=lone, none=np.nan, sign=-1 * ((ROWS.treated == 1) & (ROWS.age > 65)))
     with pytest.raises(wb.InputError, match=message):
         fitted(formula, table, **options)

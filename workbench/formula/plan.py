@@ -45,7 +45,7 @@ from workbench.formula.missing_values.imputed_request import (
     could_add_impute,
     read_auxiliary,
 )
-from workbench.formula.missing_values.stacked_tables import BOOKKEEPING, Stack, read_stack
+from workbench.formula.missing_values.stacked_tables import BOOKKEEPING, Stack, check_not_a_stack, read_stack
 from workbench.formula.missing_values.to_impute import ToImpute, gaps_in, imputable_columns, to_impute, with_stand_ins
 from workbench.formula.question import Question, check_question, checked_time, column_name, read_by, read_effects
 from workbench.formula.regression import Regression, check_fittable, weighting_of
@@ -129,6 +129,8 @@ def plan(table: Table, request: Request) -> Plan:
     chosen = stacked.tables[0] if stacked else choose_rows(table, needs)
     if stacked:
         check_shared_design(stacked, question, request.weights)
+    else:
+        check_not_a_stack(chosen)
     if auxiliary:
         check_auxiliary_groups(auxiliary, formulas, chosen.selected.frame)
     gaps = gaps_in(chosen, imputable)

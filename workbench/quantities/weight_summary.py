@@ -15,7 +15,7 @@ from workbench.common.arrays import Array
 from workbench.fitting.derived.exposures import exposures_of
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
-from workbench.formula.language.variables import Factor, Variables
+from workbench.formula.language.variables import Factor, Variables, as_factor
 from workbench.formula.regression import Regression
 from workbench.formula.weights.propensity import FittedPropensity
 from workbench.likelihood.weighting import SurveyDesign, kish_effective_size
@@ -34,6 +34,7 @@ def survey_record(regression: Regression) -> Survey | None:
     record = Survey(
         stratum_count=int(design.stratum_of_unit.max()) + 1,
         unit_count=len(design.stratum_of_unit),
+        row_count=len(design.unit_of_row),
         df=round(design.degrees_of_freedom),
         effective_rows=kish_effective_size(design.weights),
         largest_weight=design.weights.max(),
@@ -148,9 +149,18 @@ def _variables(formula: Formula, rows: Variables) -> Iterator[tuple[Node, Factor
         is_basis = not isinstance(values, Factor) and values.ndim > 1
         nodes += [Node("column", name) for name in node.columns] if is_basis else [node]
     for node in dict.fromkeys(nodes):
-        values = rows[node]
-        is_yes_or_no = not isinstance(values, Factor) and np.isin(values, (0, 1)).all()
-        yield node, Factor(np.asarray(values, int), ["0", "1"]) if is_yes_or_no else values
+        yield node, _as_described(node, rows[node])
+
+
+def _as_described(node: Node, values: Factor | Array) -> Factor | Array:
+    """Return a yes or no, or a column of only two numbers, as a factor. The table of characteristics does the same."""
+    if isinstance(values, Factor):
+        return values
+    if np.isin(values, (0, 1)).all():
+        return Factor(np.asarray(values, int), ["0", "1"])
+    if node.kind == "column" and len(np.unique(values)) == 2:
+        return as_factor(values)
+    return values
 
 
 def _balance(node: Node, values: Factor | Array, is_compared: Array, weights: Array, may_name: bool) -> list[Balance]:

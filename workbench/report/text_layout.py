@@ -1,7 +1,8 @@
 """A table laid out in fixed-width text, for a terminal of any width.
 
-A number is never cut short. Where a table is too wide, its names are shortened, and if that is not enough its columns
-are printed in several pieces, one beneath another. Widths are in a terminal's cells, of which some letters take two.
+A number is never cut short. Where a table is too wide, its names take two lines or are shortened, and if that is not
+enough its columns are printed in several pieces, one beneath another. Widths are in a terminal's cells, of which some
+letters take two.
 """
 
 from bisect import bisect
@@ -60,7 +61,20 @@ def _lines(table: TextTable, width: int) -> Iterator[Line]:
         if is_heading(row):
             yield Line(_cut(first, width), "bold")
         else:
-            yield Line(_aligned([indent + first, *rest], widths, table.text_columns))
+            *opening, last = _name_lines(first, widths[0] - len(indent))
+            yield from (Line(indent + line) for line in opening)
+            yield Line(_aligned([indent + last, *rest], widths, table.text_columns))
+
+
+def _name_lines(name: str, width: int) -> list[str]:
+    """Return a row's name as two lines if it is too wide for one and its words fit those, and otherwise as it is."""
+    if cell_len(name) > width:
+        words = name.split(" ")
+        for count in range(len(words) - 1, 0, -1):
+            lines = [" ".join(words[:count]), _GAP + " ".join(words[count:])]
+            if max(map(cell_len, lines)) <= width:
+                return lines
+    return [name]
 
 
 def _indent(table: TextTable) -> str:

@@ -91,9 +91,12 @@ def sampling_weights(table: Table, name: str, used: Array) -> Array:
     is_wrong = used & ~((weights >= 0) & np.isfinite(weights))
     if is_wrong.any():
         position = int(np.argmax(is_wrong))
+        fix = "If that is a code for a row that was not sampled, leave its cell empty."
+        if np.isnan(weights).all():
+            fix = "It holds no numbers. Give the column of the survey's weights."
         raise InputError(
             f"--sampling-weights are numbers from 0 up, but {name} is {table.frame[name].iloc[position]} in "
-            f"{table.row(position)}. If that is a code for a row that was not sampled, leave its cell empty."
+            f"{table.row(position)}. {fix}"
         )
     if used.any() and not weights[used].any():
         raise InputError(f"--sampling-weights: {name} is 0 in every row that could be analysed. Check the column.")
@@ -114,6 +117,8 @@ def rows_to_fit(
     Their variables follow `memory` if one is given, and otherwise learn a new one. They have the frequencies of
     `weight_column`, and not the survey's weights of `sampling_column`.
     """
+    _check_not_empty(table, "--weights", weight_column)
+    _check_not_empty(table, "--sampling-weights", sampling_column)
     notes = []
     is_used, lacking = complete_rows(table, [name for name in columns if name not in optional], formulas)
     weights = frequencies(table, weight_column, is_used) if weight_column else None
@@ -142,6 +147,11 @@ def rows_to_fit(
                 notes.append(f"Left out: {counted(int(np.sum(has_no_trials)), 'row')} with no trials.")
                 is_used[np.flatnonzero(is_used)[has_no_trials]] = False
     return RowsToFit(variables_so_far(), missing, notes, np.flatnonzero(is_used))
+
+
+def _check_not_empty(table: Table, flag: str, name: str | None) -> None:
+    if name and table.frame[name].isna().all():
+        raise InputError(f"{flag}: {name} is empty in every row that could be analysed. Check the column.")
 
 
 def _variables(

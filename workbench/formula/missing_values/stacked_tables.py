@@ -17,6 +17,10 @@ from workbench.formula.chosen_rows import ChosenRows, Needs, choose_rows
 from workbench.size_limits import MAX_IMPUTATIONS
 
 BOOKKEEPING = (".id", "_mi_id", "_mi_miss")  # the other columns that mice and Stata add, which a dot leaves out
+_NUMBERING = (".imp", "Imputation_", "_mi_m")  # the column that numbers the tables, in mice, SPSS and Stata
+_WHICH_COLUMN = (
+    "Give the column that says which table each row is in: .imp in mice, Imputation_ in SPSS, or _mi_m in Stata."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +60,12 @@ def read_stack(table: Table, column: str, needs: Needs) -> Stack:
     """
     if column in needs.columns:
         raise InputError(f"{column} numbers the completed tables, so no model can use it. Take it out.")
+    if column in BOOKKEEPING:
+        raise InputError(f"--imputed: {column} does not number the completed tables. {_WHICH_COLUMN}")
     rows, original = _rows_by_table(table, column)
     tables = [choose_rows(table.at(positions), needs) for positions in rows]
-    first, *others = tables
-    for other in others:
-        if differing := np.setxor1d(first.positions, other.positions).size:
-            raise InputError(
-                f"The tables of --imputed must all have the same rows to fit, and {counted(differing, 'row')} would "
-                "be used in only some. Take any imputed column out of --subset, and complete every table alike."
-            )
+    _check_same_rows(tables, column)
+    first = tables[0]
 
     observed = first.to_fit.variables.frame.copy()
     for name in needs.columns:
@@ -85,6 +86,36 @@ def read_stack(table: Table, column: str, needs: Needs) -> Stack:
     return Stack(column, tables, observed, original is not None)
 
 
+def _check_same_rows(tables: list[ChosenRows], column: str) -> None:
+    first, *others = tables
+    for other in others:
+        if differing := np.setxor1d(first.positions, other.positions).size:
+            check = "Take any imputed column out of --subset"
+            if first.needs.condition is None:
+                check = f"Check that {column} numbers the tables"
+            raise InputError(
+                f"The tables of --imputed must all have the same rows to fit, and {counted(differing, 'row')} would "
+                f"be used in only some. {check}, and complete every table alike."
+            )
+
+
+def check_not_a_stack(chosen: ChosenRows) -> None:
+    """Refuse rows from several tables of a stack, unless a model or its design names the column that numbers those."""
+    frame, needs = chosen.whole.frame, chosen.needs
+    named = {name for column in needs.columns for name in column.split(":")}
+    named -= {name for formula in needs.formulas for name in formula.dot}
+    for column in _NUMBERING:
+        if column not in frame or column in named:
+            continue
+        count = frame[column].iloc[chosen.positions].nunique()
+        if count > 1:
+            raise InputError(
+                f"{chosen.whole.source} looks like a stack of imputed tables: {column} has {count:,} values in the "
+                f"rows to fit, so each person would count up to {count:,} times. To pool the tables, add --imputed "
+                f'{column}. To fit only one, use --subset "{column} == 1".'
+            )
+
+
 def _rows_by_table(table: Table, column: str) -> tuple[Array, Array | None]:
     """Return the positions of the completed tables' rows, by table, and those of the original's if it is there."""
     numbers = _table_numbers(table, column)
@@ -92,8 +123,7 @@ def _rows_by_table(table: Table, column: str) -> tuple[Array, Array | None]:
     count = np.count_nonzero(distinct)
     if not 2 <= count <= MAX_IMPUTATIONS:
         raise InputError(
-            f"--imputed needs 2 to {MAX_IMPUTATIONS} completed tables, and {column} numbers {count:,}. Give the column "
-            "that says which table each row is in: .imp in mice, Imputation_ in SPSS, or _mi_m in Stata."
+            f"--imputed needs 2 to {MAX_IMPUTATIONS} completed tables, and {column} numbers {count:,}. {_WHICH_COLUMN}"
         )
     if sizes.min() < sizes.max():
         least, most = (f"{distinct[i]:g}" for i in (sizes.argmin(), sizes.argmax()))

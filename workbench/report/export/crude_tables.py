@@ -35,6 +35,7 @@ from workbench.report.names.measures import (
 )
 from workbench.report.names.numbers import brief, level_text, p_of_test
 from workbench.report.names.observed_words import arms_of, clustering_words, estimator_name
+from workbench.report.names.weight_words import fixed_mix_notes
 from workbench.report.tables.answer import IntervalMarks, answering
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.records.model_results import ModelResult
@@ -268,6 +269,7 @@ def _effect_table(results: Results, model: ModelResult, regression: RegressionRe
         _crude_method(model, regression),
         *without_imputed_rows(regression, [effect.column for effect, _ in overall], "They"),
         f"Standardised ones are the {source}'s, averaged {averaged_over(regression)}.",
+        *fixed_mix_notes([model]),
         *marks.key(),
     ]
     coverage = level_text(results.level)

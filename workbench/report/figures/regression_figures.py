@@ -51,12 +51,12 @@ def effect_forests(model: ModelResult) -> list[Panel]:
         by_level: dict[str, list[Comparison]] = {}
         for comparison in effect.comparisons if has_subgroups else effect.comparisons_by(None):
             by_level.setdefault(comparison.level if has_subgroups else "", []).append(comparison)
-        forests += [_effect_forest(model, regression, effect, level, rows) for level, rows in by_level.items()]
+        forests += [_effect_forest(model, regression, effect, rows) for rows in by_level.values()]
     return [forest for forest in forests if forest]
 
 
 def _effect_forest(
-    model: ModelResult, regression: RegressionResult, effect: NamedEffect, level: str, comparisons: list[Comparison]
+    model: ModelResult, regression: RegressionResult, effect: NamedEffect, comparisons: list[Comparison]
 ) -> Panel | None:
     quantity = main_quantity(regression, effect)
     factor = factor_of(quantity)
@@ -65,7 +65,10 @@ def _effect_forest(
         label = comparison.reported_contrast
         bars += paired_bars(row, at_mle(model, label).scaled(factor), in_posterior(model, label).scaled(factor))
     words = formula_words(regression)
-    title = " ".join(filter(None, [words.variable(effect.column), level, "against", effect.reference]))
+    column = words.variable(effect.column)
+    levels = {comparison.level for comparison in comparisons}
+    compared = f"{column} {levels.pop()}" if len(levels) == 1 else f"{column}, each value"
+    title = f"{compared} against {effect.reference}"
     if any(comparison.by for comparison in comparisons):
         names = [f"{words.variable(item.by)} {item.subgroup}" if item.by else "All" for item in comparisons]
     else:

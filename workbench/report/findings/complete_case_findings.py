@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.common.words import counted, listing
 from workbench.report.findings.estimate_phrases import contrast_at_mle, with_confidence
 from workbench.report.names.contrast_words import contrast_label
-from workbench.report.names.measures import adjustment_word, measure_of
+from workbench.report.names.measures import adjustment_word, qualified_measure
 from workbench.report.names.model_labels import prefixed
 from workbench.results.main_models import answering_models
 from workbench.results.records.model_results import ModelResult
@@ -25,7 +25,7 @@ def complete_case_findings(results: Results) -> Iterator[str]:
         contrasts = [each for each in plain.contrasts if each.variable in named and each.estimate is not None]
         if 0 < len(contrasts) <= _MOST_NAMED:
             estimates = with_confidence([contrast_at_mle(regression, each) for each in contrasts], results.level)
-            measure = adjustment_word(regression) + measure_of(regression)
+            measure = adjustment_word(regression) + qualified_measure(regression)
             text = f"In the {counted(plain.rows, 'complete row')} alone, the {measure} is {estimates}."
             yield prefixed(results, model.name, text)
 
@@ -42,8 +42,9 @@ def complete_case_cautions(model: ModelResult, confidence_level: float) -> Itera
     after = with_confidence([contrast_at_mle(regression, pooled)], confidence_level)
     before = with_confidence([contrast_at_mle(regression, furthest)._replace(after="")], confidence_level)
     sentences = [
-        f"The result depends on how the missing values are handled. The pooled {measure_of(regression)} is {after}, "
-        f"but in the {counted(plain.rows, 'complete row')} it is {before}, which is further off than chance explains."
+        f"The result depends on how the missing values are handled. The pooled {qualified_measure(regression)} is "
+        f"{after}, but in the {counted(plain.rows, 'complete row')} it is {before}, which is further off than chance "
+        "explains."
     ]
     if others:
         names = listing((f"“{contrast_label(regression, contrast)}”" for contrast in others), _MOST_NAMED)

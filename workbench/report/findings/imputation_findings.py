@@ -157,10 +157,15 @@ def _convergence(imputation: Imputation) -> Iterator[str]:
 
 
 def imputation_cautions(results: Results) -> Iterator[str]:
-    """Yield the cautions that the imputations did not converge, or that an effect rests on too few or too much."""
+    """Yield the cautions on rows that were not imputed, on convergence, and on too few tables or too much missing."""
     imputation = results.imputation
     if imputation is None:
         return
+    if results.data and (subset := results.data.subset) and subset.unknown:
+        yield (
+            f"--subset excluded {counted(subset.unknown, 'row')} only because a missing value left its condition "
+            "unknown. Such rows were not imputed, so the results may be biased if they differ from the rest."
+        )
     if (convergence := imputation.convergence) and not convergence.converged:
         yield (
             f"The imputations did not converge in {convergence.sweeps} sweeps, so the tables are not independent, and "

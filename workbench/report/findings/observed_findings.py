@@ -50,8 +50,9 @@ def observed_findings(results: Results) -> Iterator[str]:
             sentences += _risks(regression, {"": everyone.risk}, results.level)
         sentences += without_imputed_rows(regression, [], "Those figures")
         if model.k and model.checks and model.checks.concordance is not None:
+            measure = "weighted concordance" if model.is_weighted else "concordance"
             sentences.append(
-                f"{as_subject(results, model)} has a concordance of {fixed(model.checks.concordance)} on these rows, "
+                f"{as_subject(results, model)} has a {measure} of {fixed(model.checks.concordance)} on these rows, "
                 "where 0.5 is chance."
             )
         yield " ".join(sentences)
@@ -130,6 +131,7 @@ def _tests(regression: RegressionResult, column: str) -> Iterator[str]:
         name = log_rank_name(regression, test)
         clauses.append(f"the {name}{',' if ',' in name else ''} gave {result_of(test)}")
     if tests.gray:
-        clauses.append(f"Gray's test of the cumulative incidence gave {result_of(tests.gray)}")
+        name = "Gray's unweighted test" if regression.propensity else "Gray's test"
+        clauses.append(f"{name} of the cumulative incidence gave {result_of(tests.gray)}")
     if clauses:
         yield f"Between the levels of {formula_words(regression).variable(column)}, {listing(clauses)}."

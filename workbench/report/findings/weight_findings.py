@@ -6,7 +6,7 @@ from workbench.common.words import counted, listing
 from workbench.report.findings.estimate_phrases import Phrase, contrast_at_mle, with_confidence
 from workbench.report.names.effect_numbers import without_weights
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import factor_of, is_in_percent, measure_name, measure_of
+from workbench.report.names.measures import factor_of, is_in_percent, measure_name, qualified_measure
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import fixed, percent
 from workbench.report.names.quantity_names import prose_name
@@ -52,7 +52,7 @@ def _unweighted(regression: RegressionResult) -> Iterator[Phrase]:
     contrasts = [contrast for contrast in unweighted.contrasts if contrast.estimate is not None]
     if regression.ratio_name and len(contrasts) == 1 and not contrasts[0].within:
         phrase = contrast_at_mle(regression, contrasts[0])
-        yield phrase._replace(value=f"the {measure_of(regression)} is {phrase.value}", after="")
+        yield phrase._replace(value=f"the {qualified_measure(regression)} is {phrase.value}", after="")
     if len(regression.effects) == 1:
         label = regression.effects[0].comparisons[0].reported_contrast
         estimate, quantity = without_weights(regression, label), regression.quantities.get(label)

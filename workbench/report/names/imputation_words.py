@@ -11,6 +11,10 @@ from workbench.results.records.regression_results import RegressionResult
 from workbench.results.records.run_results import Results
 from workbench.size_limits import MAX_IMPUTATIONS
 
+FMI_NOTE = (
+    "FMI is the fraction of missing information. Even with nothing missing it is never below 2/(df + 3), where df is "
+    "the estimate's pooled degrees of freedom."
+)
 COLUMN_METHODS: dict[ColumnMethod, str] = {
     "logit": "logistic regression",
     "multinomial": "multinomial logistic regression",

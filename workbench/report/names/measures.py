@@ -103,14 +103,18 @@ def measure_of(regression: RegressionResult) -> str:
     return regression.ratio_name or f"change in the {_ON_THE_LINK.get(scale) or scale_words(scale)}"
 
 
+def qualified_measure(regression: RegressionResult) -> str:
+    """Return a contrast's measure, which is called cause-specific where another event competes."""
+    measure = measure_of(regression)
+    return f"cause-specific {measure}" if regression.described_outcome.is_cause_specific else measure
+
+
 def measure_with_outcome(regression: RegressionResult) -> str:
     """Return a contrast's measure with what it is of, such as "odds ratio of died = 1"."""
-    measure = measure_of(regression)
+    measure = qualified_measure(regression)
     event = event_words(regression)
     if FAMILIES[regression.family].kind.has_reference_level:
         return f"{measure}, each outcome against {regression.levels[0]}"
-    if regression.described_outcome.is_cause_specific:
-        measure = f"cause-specific {measure}"
     if regression.described_outcome.scale in ("log_measurement", "transformed"):
         return f"{measure} of {formula_words(regression).outcome}"
     if regression.described_outcome.link_scale == "log_time":  # a ratio of times, and not of the event

@@ -66,9 +66,22 @@ def interval_name(kind: IntervalKind, is_imputed: bool = False) -> str:
 
 def statistic_name(results: Results) -> str:
     """Return the heading of the tests' statistics."""
-    if results.is_imputed:
+    if results.is_imputed or _weighted_df(results) is not None:
         return "F"
     return "Wald statistic" if results.is_weighted else "G"
+
+
+def statistic_cells(results: Results, test: Test | LrTest) -> list[str]:
+    """Return the statistic that `statistic_name` heads, and its degrees of freedom."""
+    denominator = _weighted_df(results)
+    if results.is_imputed or denominator is None or test.statistic is None or not test.df:
+        return [fixed(test.statistic), df_of_test(test)]
+    return [fixed(test.statistic / test.df), f"{test.df} and {fixed(denominator, 0)}"]
+
+
+def _weighted_df(results: Results) -> float | None:
+    """Return the denominator's degrees of freedom, where weights refer Wald's χ², over its own, to an F."""
+    return next((model.mle.sandwich.df for model in results.models if model.mle.sandwich), None)
 
 
 def df_text(df: float | None) -> str:

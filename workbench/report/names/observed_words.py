@@ -46,6 +46,8 @@ def is_cause_specific(regression: RegressionResult) -> bool:
 def estimator_name(regression: RegressionResult) -> str:
     """Return whose estimator gives the observed risks."""
     name = "Aalen–Johansen" if has_competing_event(regression) else "Kaplan–Meier"
+    if regression.propensity:
+        return f"unweighted {name}"
     return f"weighted {name}" if regression.survey else name
 
 
@@ -142,6 +144,8 @@ def log_rank_name(regression: RegressionResult, test: CurveTest) -> str:
     parts = ["log-rank test of the cause-specific hazard" if is_cause_specific(regression) else "log-rank test"]
     if regression.survey:
         parts = [f"design-based {parts[0]}"]
+    if regression.propensity:
+        parts = [f"unweighted {parts[0]}"]
     if test.strata:
         parts.append(f"stratified by {words.variables(test.strata)}")
     if test.cluster is not None:

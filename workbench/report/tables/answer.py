@@ -34,6 +34,7 @@ from workbench.report.names.method_names import interval_name, mle_name
 from workbench.report.names.numbers import ABSENT, level_text, p_of_test
 from workbench.report.names.quantity_names import scale_words, short_name
 from workbench.report.names.reported_tests import interaction_tests
+from workbench.report.names.weight_words import fixed_mix_notes
 from workbench.report.tables.effect_tables import (
     NUMBER_NEEDED,
     EffectRow,
@@ -387,4 +388,4 @@ def _key_sentences(results: Results, models: list[ModelResult], marks: IntervalM
         sentences.append(f"The posterior{mixture} has its {centre} and credible interval{rescaled}.")
     elif any(results.model(model.name).posterior for model in models):
         sentences.append("The posterior is left out, since it failed its checks.")
-    return sentences
+    return [*sentences, *fixed_mix_notes(models)]

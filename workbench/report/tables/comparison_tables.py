@@ -1,7 +1,7 @@
 """Tables that compare a run's models: information criteria, likelihood ratio tests and Bayes factors."""
 
 from workbench.common.words import capitalised
-from workbench.report.names.method_names import df_of_test, statistic_name
+from workbench.report.names.method_names import statistic_cells, statistic_name
 from workbench.report.names.numbers import ABSENT, fixed, from_log, p_value, percent, precise
 from workbench.report.names.reported_tests import adjacent_tests, analytic_kind, reported_p
 from workbench.report.tables.text_table import MODEL_BASED_MARK, Cells, TextTable, compact_table, mark_model_based
@@ -89,13 +89,13 @@ def step_table(results: Results) -> TextTable:
     """
     tests = adjacent_tests(results.lr_tests)
     methods = {reported_p(test).method for test in tests}
-    rows = [_step_row(test, names_method=len(methods) > 1) for test in tests]
+    rows = [_step_row(results, test, names_method=len(methods) > 1) for test in tests]
     shared_method = methods.pop() if len(methods) == 1 else ""
     p_heading = f"{capitalised(shared_method)} p" if shared_method else "p"
     return compact_table(["Test", statistic_name(results), "df", p_heading], rows)
 
 
-def _step_row(test: LrTest, names_method: bool) -> Cells:
+def _step_row(results: Results, test: LrTest, names_method: bool) -> Cells:
     label = f"{test.alternative} vs {test.null}"
     if test.change:
         label += f": {test.change}"
@@ -106,7 +106,7 @@ def _step_row(test: LrTest, names_method: bool) -> Cells:
         p_cell = f"{p_value(p)} ({method})"
     else:
         p_cell = p_value(p)
-    return [label, fixed(test.statistic), df_of_test(test), p_cell]
+    return [label, *statistic_cells(results, test), p_cell]
 
 
 def refined_p_columns(results: Results) -> Cells:
@@ -139,19 +139,18 @@ def lr_test_table(results: Results) -> TextTable:
         "Reference",
         "Simulated p",
     ]
-    table = compact_table(columns, map(_lr_test_row, results.lr_tests), text_columns=2)
+    table = compact_table(columns, (_lr_test_row(results, test) for test in results.lr_tests), text_columns=2)
     return mark_model_based(table, results, *MODEL_BASED_TEST_COLUMNS, "Simulated")
 
 
-def _lr_test_row(test: LrTest) -> Cells:
+def _lr_test_row(results: Results, test: LrTest) -> Cells:
     simulated = ABSENT
     if test.p_simulated is not None:
         simulated = f"{p_value(test.p_simulated)} ± {fixed(test.p_simulated_error, 3)}"
     return [
         test.null,
         test.alternative,
-        fixed(test.statistic),
-        df_of_test(test),
+        *statistic_cells(results, test),
         *refined_p_cells(test),
         p_value(test.p),
         _reference_distribution(test),

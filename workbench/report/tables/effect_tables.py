@@ -21,6 +21,7 @@ from workbench.report.names.measures import (
 )
 from workbench.report.names.method_names import interval_name, mle_name
 from workbench.report.names.numbers import ABSENT, level_text, probability
+from workbench.report.names.weight_words import fixed_mix_notes
 from workbench.report.tables.regression_tables import SHARE_OF_EVENTS
 from workbench.report.tables.text_table import Cells, TextTable, compact_table, model_heading
 from workbench.results.records.base import IntervalKind
@@ -71,7 +72,8 @@ def effect_table(results: Results) -> TextTable:
     ]
     coverage = level_text(results.level)
     mle_heading = mle_name(results) + (f" ({coverage} {names[kinds.pop()]})" if has_one_name else f" ({coverage})")
-    columns = ["Quantity", mle_heading, "Its interval", f"Post. median ({coverage})"]
+    posterior = "Pseudo-post." if results.is_weighted else "Post."
+    columns = ["Quantity", mle_heading, "Its interval", f"{posterior} median ({coverage})"]
     return compact_table(columns, rows, notes=_notes(results, has_risks))
 
 
@@ -81,7 +83,7 @@ def _cells(row: EffectRow, names: dict[IntervalKind, str]) -> Cells:
 
 
 def _notes(results: Results, has_risks: bool) -> list[str]:
-    notes = []
+    notes = list(fixed_mix_notes(results.models))
     if any(model.mle.sandwich and model.posterior and model.named_effects for model in results.models):
         notes.append("Beside a robust interval, the posterior's is rescaled to the robust standard error.")
     if any(model.subgroup_analyses and _has_subgroups_with_one_effect(model) for model in results.models):

@@ -1,6 +1,7 @@
 """Tables of each parameter: its estimates by every method, and how far a better variance or integral moves them."""
 
 from workbench.report.names.effect_numbers import takes_whole_values
+from workbench.report.names.imputation_words import FMI_NOTE
 from workbench.report.names.method_names import df_text, mle_name
 from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, precise, span, whole
 from workbench.report.names.quantity_names import short_name
@@ -79,7 +80,8 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
         *("Post. mean", "Post. SD", f"Posterior {coverage}", f"Rescaled {coverage}"),
     ]
     model_based = ("SE", *intervals, "Firth", "Post. SD", "Posterior")
-    return mark_model_based(compact_table(columns, rows), results, *model_based)
+    notes = [FMI_NOTE] if results.is_imputed else []
+    return mark_model_based(compact_table(columns, rows, notes=notes), results, *model_based)
 
 
 def _status(mle: Mle) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import capitalised, counted, listing, natural_order
 from workbench.report.names.formula_words import column_words, formula_words
-from workbench.report.names.imputation_words import COLUMN_METHODS, group_words
+from workbench.report.names.imputation_words import COLUMN_METHODS, FMI_NOTE, group_words
 from workbench.report.names.measures import adjustment_word, effect_outcome, measure_with_outcome
 from workbench.report.names.numbers import ABSENT, fixed, level_text, percent, precise
 from workbench.report.names.quantity_names import short_name
@@ -118,7 +118,7 @@ def complete_case_table(results: Results, most_rows: int) -> TextTable:
         f"{results.data.rows_used:,}.",
         *(sentence.replace("In brackets are", "They have") for sentence in of_plain.key()),
         *(sentence.replace("In brackets are", "The pooled estimates have") for sentence in of_pooled.key()),
-        "FMI is the fraction of missing information.",
+        FMI_NOTE,
     ]
     coverage = level_text(results.level)
     columns = ["Quantity", f"Complete cases ({coverage} CI)", f"Pooled ({coverage} CI)", "FMI"]
@@ -136,7 +136,9 @@ def _blocks(model: ModelResult, regression: RegressionResult, plain: CompleteCas
         yield "Coefficients", [quantity_pair(short_name(model, each), model, each, plain.parameters) for each in labels]
     for effect in regression.effects:
         column = formula_words(regression).variable(effect.column)
-        title = f"Standardised, by {column}: {effect_outcome(regression, effect)}"
+        # Matched sets and case-control samples give only the model's own odds ratios.
+        opening = "By" if effect.comparisons[0].odds_ratio else "Standardised, by"
+        title = f"{opening} {column}: {effect_outcome(regression, effect)}"
         yield title, list(standardised_pairs(model, effect, plain.derived))
     asked = (label for label in model.asked if label not in model.truths)
     yield "Asked for", [quantity_pair(label, model, label, plain.derived) for label in asked]

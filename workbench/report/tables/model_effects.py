@@ -71,7 +71,8 @@ def model_effects_table(results: Results) -> TextTable:
     for heading, of_heading in by_heading.items():
         rows += [[heading], *(_cells(entry, marks) for entry in of_heading)]
     coverage = level_text(results.level)
-    columns = ["Model", "n", "Events", f"Estimate ({coverage} CI)", "p", f"Posterior median ({coverage} CrI)"]
+    posterior = "Pseudo-posterior" if results.is_weighted else "Posterior"
+    columns = ["Model", "n", "Events", f"Estimate ({coverage} CI)", "p", f"{posterior} median ({coverage} CrI)"]
     notes = [*_what_each_holds(results, named), *_absences(results, entries), *marks.key()]
     if any(entry.model.posterior for entry in entries):
         rescaled = ", rescaled beside a robust interval" if "robust" in marks.kinds else ""

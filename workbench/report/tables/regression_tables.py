@@ -1,6 +1,6 @@
 """The tables that only a formula's model has: ratios, subgroups, average risks, tests of terms and median times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from workbench.report.names.contrast_words import (
@@ -13,9 +13,9 @@ from workbench.report.names.contrast_words import (
 )
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import conditioning, measure_of
-from workbench.report.names.method_names import df_of_test, statistic_name
+from workbench.report.names.method_names import statistic_cells, statistic_name
 from workbench.report.names.model_labels import prefixed
-from workbench.report.names.numbers import ABSENT, fixed, interval, level_text, p_value, precise
+from workbench.report.names.numbers import ABSENT, interval, level_text, p_value, precise
 from workbench.report.names.quantity_names import short_name
 from workbench.report.tables.comparison_tables import (
     MODEL_BASED_TEST_COLUMNS,
@@ -166,32 +166,30 @@ def term_table(results: Results) -> TextTable:
     for model, regression in _regressions(results):
         if regression.terms:
             rows += model_heading(results, model)
-        rows += _term_rows(regression)
+        rows += [_test_row(results, label, test) for label, test in _term_tests(regression)]
     columns = ["Term dropped", statistic_name(results), "df", *refined_p_columns(results), "Simulated p", "p"]
     return mark_model_based(compact_table(columns, rows), results, *MODEL_BASED_TEST_COLUMNS)
 
 
-def _term_rows(regression: RegressionResult) -> list[Cells]:
+def _term_tests(regression: RegressionResult) -> Iterator[tuple[str, Test]]:
     words = formula_words(regression)
-    rows = []
     for test in regression.terms or ():
         term = words.term(test.term)
-        rows.append(_test_row(f"{term} †" if test.without else term, test))
+        yield f"{term} †" if test.without else term, test
     for name, predictor in regression.predictors.items():
         if len(predictor.terms) > 1 and predictor.is_made:
-            rows.append(_test_row(f"{words.variable(name)}: all its terms", predictor))
+            yield f"{words.variable(name)}: all its terms", predictor
         if predictor.equal_levels:
-            rows.append(_test_row(f"{words.variable(name)}: its levels made equal", predictor.equal_levels))
+            yield f"{words.variable(name)}: its levels made equal", predictor.equal_levels
     for overlap in regression.overlaps:
-        rows.append(_test_row(f"{words.variables(overlap.predictors)} together", overlap))
-    return rows
+        yield f"{words.variables(overlap.predictors)} together", overlap
 
 
-def _test_row(label: str, test: Test) -> Cells:
+def _test_row(results: Results, label: str, test: Test) -> Cells:
     simulated = NO_VALID_P if test.is_simulated and test.p_simulated is None else p_value(test.p_simulated)
     if test.is_least_p:
         simulated = f"≤ {simulated}"
-    return [label, fixed(test.statistic), df_of_test(test), *refined_p_cells(test), simulated, p_value(test.p)]
+    return [label, *statistic_cells(results, test), *refined_p_cells(test), simulated, p_value(test.p)]
 
 
 def risk_table(results: Results) -> TextTable:

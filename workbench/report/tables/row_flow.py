@@ -37,6 +37,15 @@ def subset_words(results: Results) -> str | None:
     return formula_words(regression).of(parse(subset.condition))
 
 
+def what_empty_rows_hold(results: Results) -> str:
+    """Return why the flow's `empty` rows were left out. One with a sampling weight of 0 was still observed."""
+    regressions = [model.regression for model in results.models if model.regression]
+    if not any(regression.survey and regression.survey.weights for regression in regressions):
+        return "no observation"
+    has_trials = any(formula_words(regression).formula.outcome.is_call("cbind") for regression in regressions)
+    return "a sampling weight of 0, or no trials" if has_trials else "a sampling weight of 0"
+
+
 def flow_in_brief(data: Data) -> str:
     """Return the flow in a line."""
     flow = Flow.of(data)
@@ -45,8 +54,9 @@ def flow_in_brief(data: Data) -> str:
         used += " in each completed table"
     if data.subset is None:
         return f"{used}."
+    unknown = f", {data.subset.unknown:,} of them for a missing value" if data.subset.unknown else ""
     incomplete = f", and {flow.incomplete:,} incomplete" if flow.incomplete else ""
-    return f"{used} ({flow.excluded:,} excluded by --subset{incomplete})."
+    return f"{used} ({flow.excluded:,} excluded by --subset{unknown}{incomplete})."
 
 
 def flow_table(results: Results) -> TextTable:
@@ -68,7 +78,7 @@ def flow_table(results: Results) -> TextTable:
     elif flow.incomplete:
         steps.append(("Left out for a missing value that is not imputed", flow.incomplete))
     if flow.empty:
-        steps.append(("Left out for holding no observation", flow.empty))
+        steps.append((f"Left out for holding {what_empty_rows_hold(results)}", flow.empty))
     steps.append(("Analysed", data.rows_used))
     if data.imputation:
         has_auxiliary = any(column.is_auxiliary for column in data.imputation.columns)

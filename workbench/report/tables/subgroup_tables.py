@@ -86,6 +86,7 @@ class _ForestWriter:
         (overall,) = self._at_level(analysis.overall)
         title = capitalised(f"{words.measure_with_outcome}, {words.effect} {self.level} against {analysis.reference}")
         sentences = [*words.sources(), *words.meaning(), *words.tests(), *self._units(overall)]
+        sentences += self._weighting(overall.arms[0])
         return Forest(
             title=f"{title}, in {self.model.name}" if names_model else title,
             arms=["All" if arm.level is None else words.arm(arm.level) for arm in overall.arms],
@@ -138,6 +139,15 @@ class _ForestWriter:
         elif units and units.groups:
             finest = words.variable(next(iter(units.groups)))
             yield f"The counts are of observations, of which one {finest} may have several."
+
+    def _weighting(self, arm: ArmCounts) -> Iterator[str]:
+        """Yield which of the figures have the weights of a survey or a propensity."""
+        if self.regression.propensity:
+            observed = "counts" if arm.mean is None else "means and counts"
+            yield f"The estimates have the propensity weights, and the {observed} beside them do not."
+        elif self.regression.survey and self.regression.survey.weights:
+            weighted = "estimates" if arm.mean is None else "estimates and the means"
+            yield f"The {weighted} have the survey's weights, and the counts beside them do not."
 
 
 def _counts_text(arm: ArmCounts) -> str:

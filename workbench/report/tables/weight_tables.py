@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import capitalised
 from workbench.report.names.formula_words import formula_words
-from workbench.report.names.measures import measure_of
+from workbench.report.names.measures import qualified_measure
 from workbench.report.names.numbers import fixed, level_text, percent, precise
 from workbench.report.names.weight_words import balance_names
 from workbench.report.tables.answer import IntervalMarks
@@ -72,6 +72,6 @@ def weighted_effect_table(results: Results) -> TextTable:
 def _pairs(model: ModelResult, regression: RegressionResult, unweighted: Unweighted) -> Iterator[Pair]:
     predictor = regression.predictors.get(regression.effects[0].column)
     for pair in contrast_pairs(regression, predictor.contrasts if predictor else (), unweighted.contrasts):
-        yield pair._replace(title=f"{capitalised(measure_of(regression))}, {pair.title}")
+        yield pair._replace(title=f"{capitalised(qualified_measure(regression))}, {pair.title}")
     for effect in regression.effects:
         yield from standardised_pairs(model, effect, unweighted.derived)

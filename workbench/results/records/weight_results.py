@@ -15,6 +15,7 @@ class Survey(Record):
     cluster: str | None = None
     stratum_count: int
     unit_count: int  # clusters or, without those, rows
+    row_count: int | None = None  # all the table's rows, but for those that lack a stratum or a cluster
     df: int  # the units less the strata, among those that hold an analysed row
     effective_rows: Number  # Kish's: so many rows of equal weight would give a mean as precise
     largest_weight: Number  # as a multiple of the mean

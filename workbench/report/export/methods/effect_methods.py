@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from workbench.report.export.crude_tables import averaged_over, has_crude_column, has_observed_effects
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.measures import effect_outcome, main_quantity, value_name
+from workbench.report.names.weight_words import fixed_mix_notes
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.report_data import ModelReportData
 
@@ -42,3 +43,4 @@ def effect_methods(model: ModelResult) -> Iterator[str]:
         )
         if quantity.scale == "rate":
             yield "A rate is that average divided by the average exposure."
+    yield from fixed_mix_notes([model])

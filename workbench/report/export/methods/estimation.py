@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.common.words import counted, listing
 from workbench.report.export.methods.long_lists import MOST_NAMES
-from workbench.report.export.methods.references import CHAN_MENG, HEINZE, LI
+from workbench.report.export.methods.references import CHAN_MENG, HEINZE, LI, LUMLEY_SCOTT
 from workbench.report.findings.place_cautions import source_of_threshold
 from workbench.report.names.contrast_words import has_one_row
 from workbench.report.names.formula_words import column_words
@@ -89,7 +89,7 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
         if latent.is_imputed:
             missing = counted(len(latent.units), "missing value")
             yield f"The likelihood was summed over the {missing} of {name}."
-    if any(row.kind == "reml" for block in blocks_of(model) for row in block.rows):
+    if _has_reml_rows(model):
         yield "The coefficients and their contrasts are reported from the restricted maximum likelihood (REML) fit."
     if mle.status != "ok":
         yield from _irregularity(mle)
@@ -151,9 +151,15 @@ def _estimation(model: ModelResult) -> str:
     return words
 
 
+def _has_reml_rows(model: ModelResult) -> bool:
+    return any(row.kind == "reml" for block in blocks_of(model) for row in block.rows)
+
+
 def _intervals(model: ModelResult, coverage: str) -> Iterator[str]:
     """Yield which kinds of interval the table of estimates has and, if that can be said briefly, for what."""
     names = _POOLED_INTERVALS if model.is_imputed else _INTERVALS
+    if model.is_imputed and _has_reml_rows(model):
+        names = names | {"wald": f"{names['wald']}, from the maximum likelihood fits"}
     subjects_by_kind: dict[str, list[str]] = {}
     for block in blocks_of(model):
         for kind in (row.kind for row in block.rows if row.kind):
@@ -200,8 +206,9 @@ def _tests(model: ModelResult, regression: RegressionResult) -> Iterator[str]:
 def comparison_methods(results: Results) -> Iterator[str]:
     """Yield how the models were ranked and tested against each other."""
     if ranks := [model.rank for model in results.models if model.rank]:
+        aic = aic_name(results).removeprefix("mean ") + (f" ({LUMLEY_SCOTT})" if results.is_weighted else "")
         gaps = {
-            aic_name(results).removeprefix("mean "): [rank.delta_aic for rank in ranks],
+            aic: [rank.delta_aic for rank in ranks],
             "BIC": [rank.delta_bic for rank in ranks],
             "leave-one-out cross-validation (LOO)": [rank.delta_loo for rank in ranks],
         }

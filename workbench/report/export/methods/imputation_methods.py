@@ -20,7 +20,7 @@ def imputation_methods(results: Results) -> Iterator[str]:
     if data is None or imputation is None:
         return
     gaps = [
-        f"{_named(results, column.name)} ({column.missing:,}, {percent(column.missing / data.rows_used)})"
+        f"{_named(results, column.name)} ({column.missing:,}, {percent(column.missing / data.rows_used, 1)})"
         for column in imputation.columns
     ]
     if gaps:

@@ -11,7 +11,7 @@ from workbench.report.names.measures import (
     units_in_words,
 )
 from workbench.report.names.meta_words import main_meta_analyses
-from workbench.report.tables.row_flow import Flow, subset_words
+from workbench.report.tables.row_flow import Flow, subset_words, what_empty_rows_hold
 from workbench.results.main_models import answering_models
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -77,7 +77,7 @@ def _losses(results: Results, data: Data) -> Iterator[str]:
         else:
             yield f"We left out {missing} with a missing value, so this is a complete-case analysis."
     if flow.empty:
-        yield f"We left out {counted(flow.empty, 'row')} that held no observation."
+        yield f"We left out {counted(flow.empty, 'row')} that held {what_empty_rows_hold(results)}."
 
 
 def _what_was_missing(results: Results, report_data: ReportData) -> Iterator[str]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from workbench.common.words import counted, listing
+from workbench.report.export.methods.references import AUSTIN_STUART, BINDER, LUNCEFORD_DAVIDIAN
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.weight_words import design_words, propensity_terms, survey_df_words
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
-from workbench.results.records.run_results import Results
+from workbench.results.records.run_results import Data, Results
 from workbench.results.records.weight_results import Propensity, Survey
 
 
@@ -28,12 +30,26 @@ def _survey(results: Results, model: ModelResult, regression: RegressionResult, 
     # A pooled F has degrees of freedom of its own, which its table gives.
     subject = "Intervals use t" if model.is_imputed else "Intervals and tests use t and F"
     yield (
-        "Variances are design-based, by Taylor linearisation, with the sampling units taken as drawn with replacement. "
-        f"{subject} distributions on {survey_df_words(survey, [model])}."
+        f"Variances are design-based, by Taylor linearisation ({BINDER}), with the sampling units taken as drawn with "
+        f"replacement. {subject} distributions on {survey_df_words(survey, [model])}."
     )
-    if results.data and results.data.rows_used < results.data.rows_per_table:
-        yield "The rows that we analysed were treated as a domain: the others stayed in the design, with zero scores."
+    if results.data:
+        yield from _rows_not_analysed(results.data, survey)
     yield "Counts are unweighted."
+
+
+def _rows_not_analysed(data: Data, survey: Survey) -> Iterator[str]:
+    """Yield which of them have no place in the design, and what became of the rest."""
+    in_design = survey.row_count or data.rows_per_table
+    unplaced = data.rows_per_table - in_design
+    if unplaced:
+        labels = [name for name, column in (("stratum", survey.strata), ("cluster", survey.cluster)) if column]
+        yield f"The design leaves out {counted(unplaced, 'row')} with no {listing(labels, last='or')}."
+    if others := in_design - data.rows_used:
+        yield (
+            f"The rows that we analysed were treated as a domain: {counted(others, 'other row')} stayed in the design, "
+            "with zero scores."
+        )
 
 
 def _propensity(regression: RegressionResult, propensity: Propensity) -> Iterator[str]:
@@ -43,7 +59,13 @@ def _propensity(regression: RegressionResult, propensity: Propensity) -> Iterato
         f"probability of its own value, from a logistic regression of {exposure} on "
         f"{propensity_terms(regression, propensity)}. The weights were not trimmed or truncated."
     )
-    yield "The sandwich variance is that of both models' scores together, and so allows for estimating the weights."
-    yield "Balance was judged by standardised differences, and overlap by the distributions of the propensity scores."
+    yield (
+        "The sandwich variance is that of both models' scores together, and so allows for estimating the weights "
+        f"({LUNCEFORD_DAVIDIAN})."
+    )
+    yield (
+        f"Balance was judged by standardised differences ({AUSTIN_STUART}), and overlap by the distributions of the "
+        "propensity scores."
+    )
     if propensity.unweighted:
         yield "For comparison, we also fitted the same model without the weights."
