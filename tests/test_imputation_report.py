@@ -19,6 +19,7 @@ import workbench as wb
 from workbench.data import as_table
 from workbench.formula.plan import plan
 from workbench.options import Request
+from workbench.report.export.methods.estimation import likelihood_methods
 from workbench.report.export.methods.imputation_methods import imputation_methods
 from workbench.report.findings.opening import findings
 from workbench.report.tables.estimate_tables import estimate_table
@@ -152,10 +153,18 @@ def test_the_complete_cases_keep_the_measures_own_name(gappy):
     assert "Standardised" not in str(complete_case_table(run.results, 9).rows)
 
 
+def test_a_mixed_models_methods_say_which_fits_each_interval_is_from(gappy):
+    rows = gappy.assign(age=gappy.age + 3 * gappy.psu)
+    results = of_stack(rows, "age ~ chol + (1 | psu)").results
+    text = " ".join(likelihood_methods(results, results.models[0]))
+    assert "Rubin's rules, from the restricted maximum likelihood (REML) fits" in text
+    assert "Rubin's rules, from the maximum likelihood fits" in text
+
+
 def test_a_name_that_is_too_wide_for_the_terminal_takes_two_lines():
     table = TextTable(["Quantity", "Pooled"], [["Risk difference, % points", "19.5 (8.4 to 30.7)"]])
     lines = [line.text.split() for line in table_lines(table, 40)][2:]
-    assert lines == [["Risk", "difference,", "%"], ["points", "19.5", "(8.4", "to", "30.7)"]]
+    assert lines == [["Risk", "difference,"], ["%", "points", "19.5", "(8.4", "to", "30.7)"]]
 
 
 def test_rows_that_lack_a_value_for_the_subset_are_said_not_to_be_imputed(gappy, stacked):

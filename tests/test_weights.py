@@ -26,6 +26,7 @@ from workbench.report.tables.model_effects import model_effects_table
 from workbench.report.tables.regression_tables import term_table
 from workbench.report.tables.row_flow import flow_table
 from workbench.report.tables.subgroup_tables import subgroup_effect_table
+from workbench.report.tables.survival_tables import arm_tables
 from workbench.report.tables.weight_tables import balance_table
 from workbench.results.records.base import updated
 
@@ -197,6 +198,8 @@ def test_the_figures_of_a_time_to_an_event_are_design_based():
     assert treated.median.estimate == expected["median"]
     assert (seen.log_rank.p, seen.log_rank.p_robust) == (None, approx(expected["log_rank"], rel=1e-5))
     assert with_se(run.mle.derived[DIFFERENCE]) == approx(expected["cox_difference"], rel=1e-4)
+    ((_, by_arm),) = arm_tables(run.results)
+    assert "hold the sample's weighted mix of the other predictors fixed" in " ".join(by_arm.notes)
 
     risk, se = expected["cox_risk"]
     hazard = -np.log1p(-risk)

@@ -70,7 +70,9 @@ def _name_lines(name: str, width: int) -> list[str]:
     """Return a row's name as two lines if it is too wide for one and its words fit those, and otherwise as it is."""
     if cell_len(name) > width:
         words = name.split(" ")
-        for count in range(len(words) - 1, 0, -1):
+        breaks = range(len(words) - 1, 0, -1)
+        after_commas = [count for count in breaks if words[count - 1].endswith(",")]
+        for count in (*after_commas, *breaks):
             lines = [" ".join(words[:count]), _GAP + " ".join(words[count:])]
             if max(map(cell_len, lines)) <= width:
                 return lines

@@ -28,6 +28,7 @@ from workbench.report.names.observed_words import (
     with_time_unit,
 )
 from workbench.report.names.quantity_names import competing_event_words, event_words
+from workbench.report.names.weight_words import fixed_mix_notes
 from workbench.report.tables.text_table import Cells, TextTable, compact_table
 from workbench.results.main_models import describing_models
 from workbench.results.records.base import Interval
@@ -212,6 +213,7 @@ class _Arms:
             yield "Observed risks are withheld for a level whose own follow-up does not show that time."
         if has_modelled:
             yield "Modelled ones are the model's predictions with every row set to that level, averaged."
+            yield from fixed_mix_notes([self._model])
             if counts_from_earliest_entry(regression):
                 yield f"They are for those with no event before {earliest_entry(regression)}."
         yield from without_imputed_rows(regression, [self._column], "Counts, observed figures and their tests")
