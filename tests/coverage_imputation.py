@@ -1,6 +1,6 @@
 """How often the intervals after --impute hold the truth, beside those of mice's defaults. Simulated data.
 
-    python tests/coverage_imputation.py 500 [SETTING]...
+    python tests/coverage_imputation.py DATA_SETS TABLES [SETTING]...
 
 Each data set is drawn afresh, and x goes missing at random given the outcome and z. It is fitted as `wb.regress` fits
 it, with no report. The script fails unless both kinds of 95% interval cover in 92.5% of the data sets, and the mean
@@ -29,7 +29,6 @@ from workbench.resampling.tasks import workers
 LEAST_COVERAGE = 0.925
 MOST_SE_ERROR = 0.15
 ROWS = 400
-IMPUTATIONS = 10
 TRUTH = 0.5
 
 
@@ -68,10 +67,10 @@ SETTINGS = {
 }
 
 
-def replicate(setting, seed):
+def replicate(setting, seed, count):
     draw, formula, name, _ = SETTINGS[setting]
     rows = draw(np.random.default_rng(seed))
-    planned, options = plan(as_table(rows), Request((formula,), impute=IMPUTATIONS)), Options(seed=seed)
+    planned, options = plan(as_table(rows), Request((formula,), impute=count)), Options(seed=seed)
     with workers(1, None) as team:
         tables = completed_tables(planned.completion, seed, team, Progress())
     graphs = tables.read(read_model(planned.declarations[0], options), options)
@@ -91,19 +90,19 @@ def summary(found):
     return pd.Series({**found.mean(), "sd": found.estimate.std()})
 
 
-def coverage(setting, data_sets):
+def coverage(setting, data_sets, tables):
     """The means over the data sets, with the estimates' standard deviation."""
     with repeatable_numerics():
-        return summary(pd.DataFrame([replicate(setting, seed) for seed in range(data_sets)]))
+        return summary(pd.DataFrame([replicate(setting, seed, tables) for seed in range(data_sets)]))
 
 
-def coverage_of_mice(setting, data_sets):
+def coverage_of_mice(setting, data_sets, tables):
     draw, _, name, model = SETTINGS[setting]
     stack = pd.concat(draw(np.random.default_rng(seed)).assign(set=seed) for seed in range(data_sets))
     program = f"""
         suppressPackageStartupMessages(library(mice)); set.seed(1); stack <- read.csv(file("stdin"))
         for (rows in split(stack[names(stack) != "set"], stack$set)) {{
-          found <- summary(pool(with(mice(rows, m = {IMPUTATIONS}, printFlag = FALSE), {model})), conf.int = TRUE)
+          found <- summary(pool(with(mice(rows, m = {tables}, printFlag = FALSE), {model})), conf.int = TRUE)
           cat(unlist(found[found$term == "{name}", c("estimate", "std.error", "2.5 %", "97.5 %")]), "\\n")
         }}"""
     done = subprocess.run(["Rscript", "-e", program], input=stack.to_csv(index=False), capture_output=True, text=True)
@@ -118,11 +117,11 @@ def passes(found):
 
 
 if __name__ == "__main__":
-    verdicts = []
-    for setting in sys.argv[2:] or SETTINGS:
-        found = coverage(setting, int(sys.argv[1]))
+    verdicts, sizes = [], (int(sys.argv[1]), int(sys.argv[2]))
+    for setting in sys.argv[3:] or SETTINGS:
+        found = coverage(setting, *sizes)
         verdicts.append(passes(found))
         print(setting, found.round(3).to_dict(), "passes" if verdicts[-1] else "FAILS", flush=True)
-        if shutil.which("Rscript") and (by_mice := coverage_of_mice(setting, int(sys.argv[1]))) is not None:
+        if shutil.which("Rscript") and (by_mice := coverage_of_mice(setting, *sizes)) is not None:
             print(f"{setting}, by mice", by_mice.round(3).to_dict(), flush=True)
     sys.exit(0 if all(verdicts) else 1)

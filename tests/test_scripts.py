@@ -27,7 +27,7 @@ REPLICATES = {
     "calibration_of_fields": lambda: len(calibration_of_fields.ranks("horseshoe", 0)) == 3,
     "calibration_of_groups": lambda: calibration_of_groups.ranks("gaussian, 5 groups", 2).shape[1:] == (4,),
     "change_point_coverage": lambda: change_point_coverage.coverage("normal, 3 SD", 1).between(0, 1).all(),
-    "coverage_imputation": lambda: coverage_imputation.coverage("skewed", 2).notna().all(),
+    "coverage_imputation": lambda: coverage_imputation.coverage("skewed", 2, 3).notna().all(),
     "coverage_weights": lambda: coverage_weights.coverage("survey", 2).notna().all(),
     "false_alarms": lambda: len(false_alarms.false_alarms("gaussian", 6, 2)) == 2,
     "sandwich_coverage": lambda: sandwich_coverage.coverage(first(sandwich_coverage.SETTINGS), 1).between(0, 1).all(),
