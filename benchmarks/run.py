@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import sweep
 from contenders import clinical, grouped_counts, nested_events, simulated, with_gaps
 from gallery import KINDS, LATENT_KINDS
 
@@ -322,6 +323,35 @@ def start(scratch):
         )
 
 
+def sites(scratch):
+    """The default run with a factor of many sites, over the same run without it."""
+    cases = (
+        ("Logit", "event", 100_000, 400, 4),
+        ("Cox", "Surv(days, died)", 10_000, 400, 4),
+        ("Cox", "Surv(days, died)", 5000, 900, 20),
+        ("12 outcome levels", "twelve", 5000, 100, 20),
+    )
+    print("\n| Model | Rows | Sites | Plain | With the sites | Ratio | At most | Sampler | Reached |")
+    print("|---|---|---|---|---|---|---|---|---|")
+    for title, outcome, rows, count, target in cases:
+        rng = np.random.default_rng(2)
+        columns = {"site": rng.integers(count, size=rows), "twelve": rng.choice(list("abcdefghijkl"), rows)}
+        sweep.table(rows, 10, seed=1).assign(**columns).to_csv(scratch / "table.csv", index=False)
+        formula = f"{outcome} ~ x0 + x1 + x2 + x3 + x4 + x5 + x6 + arm + stage"
+        (_, plain, _), (output, seconds, _) = (
+            process(WORKBENCH, "fit", scratch / "table.csv", each, "--json", "--out", scratch / "run")
+            for each in (formula, f"{formula} + factor(site)")
+        )
+        posterior = json.loads(output)["models"][0]["posterior"]
+        reached = seconds <= target * plain and posterior["status"] == "ok"
+        missed.extend([f"{title}, {count} sites"] * (not reached))
+        print(
+            f"| {title} | {rows:,} | {count} | {plain:.1f} s | {seconds:.1f} s | {seconds / plain:.1f}× | {target}× | "
+            f"{posterior['method']} | {'yes' if reached else 'NO'} |",
+            flush=True,
+        )
+
+
 def growth(scratch):
     def fit(title, table):
         table.to_parquet(scratch / "table.parquet")
@@ -424,7 +454,7 @@ BENCHMARKS = {
     work.__name__: work
     for work in (
         *(measles, mle, profiles, posterior, hierarchies, latent),
-        *(refits, groups, outcomes, imputation, start, growth, any_model),
+        *(refits, groups, outcomes, imputation, start, growth, sites, any_model),
     )
 }
 

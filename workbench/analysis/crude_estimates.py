@@ -11,6 +11,7 @@ from workbench.formula.builder import RegressionDeclaration, declare
 from workbench.formula.language.terms import Formula, FormulaTerm
 from workbench.formula.language.usage import columns_of, usages_of
 from workbench.formula.language.variables import Factor, as_factor
+from workbench.formula.meaning.contrasts import combinations_of
 from workbench.formula.regression import Regression
 from workbench.quantities.counts import UnitCounter, tally
 from workbench.quantities.predictor_contrasts import Contrasts
@@ -75,6 +76,8 @@ def _crude_contrasts(formula: Formula, name: str, regression: Regression, full: 
     if formula == regression.formula and question.propensity is None:
         return _contrasts(replace(regression, question=question), full)
     alone = regression.with_formula(formula, question).without_propensity()  # whose weights would adjust it
+    if not combinations_of(usages_of(formula)[name], alone.design, alone.variables, None):
+        return {}  # it has too many levels for contrasts
     declaration = _declared(alone, full)
     options = replace(full.options, sample=False, optimizer="newton", derive=())
     # Where the likelihood may have another peak, every profile is also a search for it, so none is left out.

@@ -80,7 +80,8 @@ def fit(
     profiled
         The labels of the parameters and derived quantities that get a profile interval, if `options.profile`. By
         default all do. The others are summarised as under --no-profile, and a label that the model lacks is ignored.
-        At a maximum that is not regular all are profiled, since Wald intervals cannot be relied on there.
+        At a maximum that is not regular all are profiled, since Wald intervals cannot be relied on there. The
+        declaration's `nuisance` parameters are an exception to both: they get one only if they have no standard error.
 
     Returns
     -------

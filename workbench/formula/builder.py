@@ -12,9 +12,10 @@ import pytensor.tensor as pt
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from workbench.common.arrays import Array
+from workbench.common.arrays import Array, Matrix
 from workbench.formula.design.groupings import Grouping, Loadings, Partials
 from workbench.formula.design.linear import LinearPredictor
+from workbench.formula.design.matrix import Piece
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.families.family import GraphLibrary
 from workbench.formula.families.kinds.single_number import NumericOutcome
@@ -29,13 +30,13 @@ from workbench.graph.distributions.partial_likelihood import PartialLikelihood
 from workbench.graph.pytensor_modes import Tensor, interpreting
 from workbench.graph.reading.model_graph import ModelGraph
 from workbench.likelihood.partial.ranking import Ranking
-from workbench.likelihood.rowwise.linear_predictor import dense
 
 _LIBRARY = GraphLibrary(
     pm, pt, ours={**CUSTOM_DISTRIBUTIONS, "Cumulative": CumulativeRV, "IntervalCensored": IntervalRV}
 )
 _MISSING_TRANSFORMS = {"LogitNormal": {"default_transform": pm.distributions.transforms.logodds}}  # PyMC gives none
 _RESERVED = ("chain", "draw", "beta", "coefficient")
+_MOST_PROFILED_LEVELS = 50  # the coefficients of one factor, over all the levels of an outcome
 _THRESHOLD_GRID = np.linspace(-16, 16, 8001)  # which holds nearly all the mass of any default prior on a threshold
 
 
@@ -67,6 +68,17 @@ def log_densities(family: str, parameters: list[Array], response: Response) -> A
         distribution = kind.distribution(FAMILIES[family], [one * values for values in parameters], response, _LIBRARY)
         model.register_rv(distribution, "y", observed=response.values)
     return ModelGraph(Declaration(family, model)).compiled.likelihood.rows(np.zeros(1))
+
+
+def _levels_of_large_factors(regression: Regression) -> frozenset[str]:
+    """Return the labels of the coefficients of each wide piece that has too many for a profile each."""
+    labels_by_piece: dict[Piece, list[str]] = {}
+    for linear in regression.linear:
+        for piece in linear.design.wide_pieces:
+            positions = linear.positions[linear.design.columns_of([piece])]
+            labels_by_piece.setdefault(piece, []).extend(regression.coefficients[i] for i in positions)
+    large = (labels for labels in labels_by_piece.values() if len(labels) > _MOST_PROFILED_LEVELS)
+    return frozenset(label for labels in large for label in labels)
 
 
 def _log_chance_of_order(priors: list[Prior]) -> float:
@@ -121,6 +133,7 @@ class _Builder:
             is_concave=is_unconstrained and kind.is_concave,
             correlations=tuple(self.correlations),
             normalised=tuple(self.normalised),
+            nuisance=_levels_of_large_factors(self.regression),
             regression=self.regression,
         )
 
@@ -161,13 +174,12 @@ class _Builder:
         if (weights := self.regression.units.weights) is not None:
             self._repeat(pm.logp(y, self.model.rvs_to_values[y]), weights)
 
-    def dense_design(self) -> Array:
+    def partial_design(self) -> Matrix:
         """Return the design for a partial likelihood. Any offset is its last column, whose coefficient is 1."""
-        matrix, offset = dense(self.regression.design.whole), self.regression.offset
-        return matrix if offset is None else np.column_stack([matrix, offset])
+        return self.regression.linear[0].as_matrix()
 
     def add_partial_likelihood(self, ranking: Ranking, weights: Array | None) -> None:
-        """Add a partial likelihood on the `dense_design`, whose own terms have these weights."""
+        """Add a partial likelihood on the `partial_design`, whose own terms have these weights."""
         beta = self.beta if self.regression.offset is None else pt.concatenate([self.beta, np.ones(1)])
         terms = self._potential(ranking.name.replace(" ", "_"), PartialLikelihood(ranking)(beta), "likelihood")
         if weights is not None:

@@ -147,6 +147,8 @@ def _without_unused_columns(block: Block) -> Block:
         used = np.flatnonzero(block.matrix)
     elif sparse.issparse(block.matrix):
         used = np.unique(block.matrix.indices)
-    else:
+    elif block.matrix.any():
         return block
+    else:  # as one linear predictor's block is in the rows of another, once they have been stacked
+        used = np.empty(0, int)
     return Block(block.columns[used], _stored_by_rows(block.matrix[:, used]))

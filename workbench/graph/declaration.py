@@ -60,6 +60,8 @@ class Declaration:
     has_independent_events
         Whether the events that a row counts are known to be independent. Rows that vary more than the family allows
         then show only that predictors are left out, which is no reason for robust standard errors.
+    nuisance
+        The labels of parameters that are too many for a profile each, as the levels of a large factor are.
     basis
         That of another model's coordinates, if this one's are to be the same. By default it is chosen from the design.
     """
@@ -78,6 +80,7 @@ class Declaration:
     table: StudyTable | None = None
     is_unimodal: bool = False
     has_independent_events: bool = False
+    nuisance: frozenset[str] = frozenset()
     basis: Array | None = None
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
+from workbench.likelihood.term import Point
 from workbench.posterior.arviz import array_stats
 
 CHAINS = 4
@@ -58,6 +59,8 @@ class Draws:
         Each set of latents' log-likelihood with those latents integrated out, by point and set.
     markov_size
         How many leading coordinates form the Markov chain, if the rest are drawn afresh given those.
+    mode
+        The mode with its Hessian, if that gives a better covariance than the draws can, as in hundreds of dimensions.
     elpd_without
         Gives each of the numbered rows' log predictive density when it is left out, or NaN, if the sampler has a surer
         way to that than reweighting the draws.
@@ -71,6 +74,7 @@ class Draws:
     proposal_indices: Array | None = None
     by_set: Array | None = None
     markov_size: int | None = None
+    mode: Point | None = None
     elpd_without: Callable[[Array], Array] | None = None
 
     @property

@@ -131,7 +131,8 @@ def _likelihoods(fit: Fit, estimate: PointEstimate | None, options: Options) -> 
     profile = quadratic = _NO_POINTS
     has_one_likelihood = len(fit.tables) == 1 and not fit.model.weighting
     if maximum and estimate and estimate.state is not State.UNIDENTIFIED and has_one_likelihood:
-        if options.profile and not np.isnan(estimate.value):
+        is_nuisance = estimate.label in fit.graph.declaration.nuisance
+        if options.profile and not np.isnan(estimate.value) and not is_nuisance:
             profile = _any_profile(fit, maximum, estimate, options.level)
         if estimate.state is State.REGULAR and not np.isnan(estimate.se):
             quadratic = _quadratic(estimate, maximum)

@@ -364,7 +364,7 @@ def _why_no_evidence(model: CompiledModel, draws: Draws, is_doubtful: bool) -> s
         return "a weighted likelihood is no probability of the data"
     if unnormalised := model.unnormalised_prior or model.unnormalised_likelihood:
         return unnormalised.reason
-    can_bridge = model.is_differentiable and len(model.start) <= _MOST_BRIDGED_DIMENSIONS
+    can_bridge = model.is_differentiable and (len(model.start) <= _MOST_BRIDGED_DIMENSIONS or draws.mode is not None)
     if draws.log_weights is None and not can_bridge:
         return "it cannot be estimated over discrete variables, or over so many"
     if is_doubtful:

@@ -2,11 +2,12 @@
 
 1. With the groups' effects integrated out, Metropolis on the parameters alone.
 2. With one mode and no latent variables, independence Metropolis from an approximation at the mode.
-3. With latent variables, Hamiltonian Monte Carlo whose steps shorten where they must.
-4. With a gradient, and JAX to run it, NUTS in whitened coordinates. If that diverges, the third is tried after all.
-5. PyMC's own compound sampler, which also takes discrete variables.
+3. With many parameters too, split Hamiltonian Monte Carlo. It goes first where the second would be slow.
+4. With latent variables, Hamiltonian Monte Carlo whose steps shorten where they must.
+5. With a gradient, and JAX to run it, NUTS in whitened coordinates. If that diverges, the fourth is tried after all.
+6. PyMC's own compound sampler, which also takes discrete variables.
 
-The first three are quick, and are tried only under `--sampler auto`.
+The first four are quick, and are tried only under `--sampler auto`.
 """
 
 from collections.abc import Callable
@@ -28,18 +29,25 @@ from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Point
 from workbench.options import Options
 from workbench.posterior.draws import CHAINS, Draws, NoStartError
+from workbench.posterior.importance_weights import efficiency
 from workbench.posterior.samplers.coordinates import Frame
 from workbench.posterior.samplers.hamiltonian import hamiltonian
 from workbench.posterior.samplers.independence_metropolis import independence_metropolis
 from workbench.posterior.samplers.large_tables import quick_to_score
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, marginal_metropolis
 from workbench.posterior.samplers.nuts import Effort, Settings, nuts
+from workbench.posterior.samplers.proposal import Proposal, weighted_draws
+from workbench.posterior.samplers.split_hamiltonian import split_hamiltonian
 from workbench.posterior.samplers.transitions import Joint
 from workbench.posterior.samplers.transport import transported
 from workbench.posterior.samplers.whitening import whitened
 
 _PYMC_DRAWS = 2000  # in each chain
 _PYMC_TUNING_STEPS = 1000
+_MANY_PARAMETERS = 50  # beyond which NUTS needs far more gradients than split Hamiltonian Monte Carlo does
+_TOO_MANY_TO_ADAPT = 100  # parameters, beyond which a pilot run seldom improves the independent proposals
+_TRIAL_PROPOSALS = 200
+_WASTEFUL = 0.4  # an efficiency of theirs, below which split Hamiltonian Monte Carlo is the quicker
 _MOST_TESTED_FOR_JUMPS = 50  # coordinates
 _MOST_COMPILED_CELLS = 50_000_000  # rows × parameters; JAX keeps copies of the data
 
@@ -94,8 +102,22 @@ def sample(
     rng = random_stream(options.seed, "posterior")
     seed = int(rng.integers(2**31))
     title = f"{model.name}: posterior"
-    with progress.stage(title):
-        draws = _by_metropolis(model, modes, integrated, rng, options, share)
+
+    may_split = options.sampler == "auto" and len(modes) == 1 and _has_many_parameters_in_designs(model)
+
+    def by_metropolis() -> Draws | None:
+        with progress.stage(title):
+            return _by_metropolis(model, modes, integrated, rng, options, share)
+
+    def by_splitting() -> Draws | None:
+        if not may_split:
+            return None
+        return split_hamiltonian(model.posterior, modes[0], rng, options.draws, options.target_accept, progress, title)
+
+    if may_split and _are_proposals_wasteful(model, modes[0], options.seed):
+        draws = by_splitting() or by_metropolis()
+    else:
+        draws = by_metropolis() or by_splitting()
     if draws:
         return draws
     # An integral that is taken anew for every gradient is too slow for the many that NUTS needs.
@@ -124,6 +146,20 @@ def _by_metropolis(
         log_posterior = quick_to_score(likelihood, model.prior + model.log_jacobian, modes[0])
         return independence_metropolis(log_posterior, modes[0], rng, options.draws, share=share)
     return None
+
+
+def _has_many_parameters_in_designs(model: CompiledModel) -> bool:
+    has_latents = bool(model.latents) or model.kind.has_random_effects
+    return model.size > _MANY_PARAMETERS and not has_latents and model.likelihood.has_fast_derivatives
+
+
+def _are_proposals_wasteful(model: CompiledModel, mode: Point, seed: int) -> bool:
+    """Return whether few proposals from the approximation at the mode would count, and it could not be improved."""
+    if model.size <= _TOO_MANY_TO_ADAPT:
+        return False
+    rng = random_stream(seed, "trial proposals")
+    _, log_weights = weighted_draws(model.posterior, Proposal.at_mode(mode), _TRIAL_PROPOSALS, rng)
+    return efficiency(log_weights) < _WASTEFUL
 
 
 def _by_gradient(

@@ -33,7 +33,7 @@ from workbench.graph.reading.model_graph import ModelGraph
 from workbench.graph.twin import METHODS, find_map
 from workbench.inference.checks.total_probability import excess_probability
 from workbench.inference.covariance.linear_gaussian import LinearGaussian
-from workbench.inference.mle.estimates import PointEstimate
+from workbench.inference.mle.estimates import PointEstimate, State
 from workbench.inference.mle.firth import firth
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.mle.search import LARGE, Optimiser, maximise
@@ -268,6 +268,8 @@ def _fit_at(
     derived = estimates(variable for variable in model.derived if not variable.uses_latents)
     if derived:
         summariser.originals = duplicates_among([*parameters, *derived], maximum)
+    nuisance = graph.declaration.nuisance
+    summariser.nuisance = {each for each in parameters if each.label in nuisance and each.state is State.REGULAR}
     if maximum.is_regular:
         cheap = {estimate.label for estimate in (*parameters, *derived) if not estimate.variable.is_costly}
         summariser.profile_only(cheap if profiled is None else cheap.intersection(profiled), [*parameters, *derived])
@@ -300,6 +302,8 @@ def _with_optional_blocks(record: Mle, summariser: Summariser, faults: Faults) -
         record = updated(record, aic_design=_design_aic(summariser))
     elif maximum.separation:
         record = extended(record, firth=faults.attempt("Firth's estimate", partial(firth_estimates, maximum)))
+    if summariser.options.profile and not summariser.is_only_robust:
+        record = extended(record, unprofiled_levels=len(summariser.nuisance) or None)
     if integration := maximum.integration:
         rule = QuadratureRule(nodes=integration.nodes, error=integration.error)
         record = extended(record, quadrature=rule)

@@ -258,6 +258,7 @@ class Summariser(WaldSummariser):
 
         self.in_two_parts: dict[str, None] = {}  # the labels of profiles that were seen to have a second part
         self.originals: dict[PointEstimate, PointEstimate] = {}  # of quantities that repeat another, to share a profile
+        self.nuisance: set[PointEstimate] = set()  # those that are too many for a profile each, of any kind
         self._unprofiled: set[PointEstimate] = set()  # those whose profile intervals the caller does not want
         self._profiles: dict[tuple[PointEstimate, float], Ends | None] = {}
 
@@ -297,7 +298,8 @@ class Summariser(WaldSummariser):
 
     def is_profiled(self, estimate: PointEstimate) -> bool:
         """Return whether this quantity's record is to have a profile interval."""
-        return self.options.profile and not self.is_only_robust and estimate not in self._unprofiled
+        is_wanted = estimate not in self._unprofiled and estimate not in self.nuisance
+        return self.options.profile and not self.is_only_robust and is_wanted
 
     def profile(self, estimate: PointEstimate, confidence_level: float, z: float | None = None) -> Ends | None:
         """Return the profile-likelihood interval, which is walked only once, or None if the quantity has none.
@@ -361,7 +363,7 @@ class Summariser(WaldSummariser):
         exact = self._exact(estimate) if self._has_standard_error(estimate) else None
         reml = self.small_samples.by_reml(estimate, self.confidence_level)
         has_reml_interval = reml is not None and reml.interval is not None
-        adjusted = None if has_reml_interval else self._adjusted(estimate, profiled)
+        adjusted = None if has_reml_interval else self._adjusted(estimate, profiled and estimate not in self.nuisance)
         return extended(record, exact=_as_recorded(exact), reml=reml, adjusted=_as_recorded(adjusted))
 
     def _exact(self, estimate: PointEstimate) -> Ends | None:

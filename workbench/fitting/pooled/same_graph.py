@@ -65,9 +65,7 @@ class Carrier:
 
     def _term(self, term: Term, other: Regression) -> Term:
         if isinstance(term, PartialTerm) and (cox := term.ranking.hazard_model):
-            matrix = cox.matrix.copy()
-            matrix[:, : len(other.coefficients)] = dense(other.design.whole) - cox.centre[: len(other.coefficients)]
-            return replace(term, ranking=replace(cox, matrix=matrix))
+            return replace(term, ranking=cox.of(cox.follow_up, other.linear[0].as_matrix()))
         if not isinstance(term, RowTerm):
             raise UnplacedError
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from workbench.common.arrays import Array
+from workbench.common.arrays import Array, Matrix
 from workbench.formula.design.matrix import DesignMatrix, design_matrix, offset_of
 from workbench.formula.families.family import Family
 from workbench.formula.language.terms import Formula
@@ -40,6 +41,15 @@ class LinearPredictor:
     def constant(self) -> Array:
         """The columns of its design that add up to one."""
         return self.design.constant
+
+    def as_matrix(self) -> Matrix:
+        """Return it in the form that a partial likelihood takes: any offset is a last column, of coefficient 1."""
+        matrix = self.design.whole
+        if self.offset is None:
+            return matrix
+        if sparse.issparse(matrix):
+            return sparse.hstack([matrix, sparse.csr_array(self.offset[:, None])], format="csr")
+        return np.column_stack([matrix, self.offset])
 
     def as_design(self) -> Design:
         """Return it in the form that a row-wise term takes, with the coefficients as the coordinates."""

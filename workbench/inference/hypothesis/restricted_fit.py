@@ -1,8 +1,8 @@
 """The maximum of a likelihood under linear restrictions Ax = 0, for a likelihood ratio test of dropping coefficients.
 
 No smaller model is built. The general method maximises the same likelihood, by Newton's method, on a basis of the null
-space of A. Where Hessians are dear and the full fit is regular, a quasi-Newton search is tried first. Both start from
-the restricted maximum of the quadratic approximation,
+space of A. Where Hessians are dear and the restricted coefficients are regular, a quasi-Newton search is tried first.
+Both start from the restricted maximum of the quadratic approximation,
 
     x̂ − V Aᵀ (A V Aᵀ)⁻¹ A x̂,        where V is the covariance of x̂.
 """
@@ -16,7 +16,7 @@ from scipy.linalg import null_space, orth
 from workbench.common.arrays import Array
 from workbench.inference.irregular.barrier import Barrier
 from workbench.inference.irregular.boundary import Optimum, climb
-from workbench.inference.mle.maximum import Maximum
+from workbench.inference.mle.maximum import MANY_COORDINATES, Maximum
 from workbench.inference.mle.search import LARGE
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.convergence import same_loglik
@@ -24,7 +24,6 @@ from workbench.optimize.curvature import Curvature
 from workbench.optimize.quasi_newton import bfgs
 
 _NO_INFORMATION = 1e-20  # on the diagonal, as a share of the largest there
-_MANY_COORDINATES = 30  # beyond which a Hessian costs more than a quasi-Newton search
 _CONVERGED = 1e-8  # a Newton decrement
 _FAR = 1.0  # a move of a bounded parameter on its unconstrained scale, which may be toward a boundary
 
@@ -56,8 +55,14 @@ def restricted_maximum(maximum: Maximum, gradients: Array, is_one_of_many: bool 
         return None
     normals = gradients / np.linalg.norm(gradients, axis=1)[:, None]
     barrier = maximum.barrier if maximum.barrier and maximum.barrier.leaves_alone(normals) else None
-    is_hessian_dear = model.kind.is_costly or model.likelihood.length >= LARGE or len(maximum.x) > _MANY_COORDINATES
-    if maximum.is_regular and (is_hessian_dear or is_one_of_many) and not barrier:
+    is_hessian_dear = model.kind.is_costly or model.likelihood.length >= LARGE or len(maximum.x) > MANY_COORDINATES
+    # Restrictions that leave the separated rows separable are restrictions on the rows that are left.
+    is_clear_of_separation = (
+        maximum.is_large_and_only_separated
+        and maximum.has_one_peak
+        and not maximum.moves_along(normals, maximum.null_space).any()
+    )
+    if (maximum.is_regular or is_clear_of_separation) and (is_hessian_dear or is_one_of_many) and not barrier:
         restricted = _by_gradients(maximum, orth(normals.T).T)
         if restricted is not None:
             return restricted
@@ -153,7 +158,7 @@ def _by_gradients(maximum: Maximum, normals: Array) -> RestrictedMaximum | None:
     shifts = maximum.covariance_factor @ across.Q
     guess = maximum.x - shifts @ np.linalg.solve(across.R.T, normals @ maximum.x)
     guess = np.where(bounded, maximum.x, guess)
-    objective = _Projected(maximum.objective, normals)
+    objective = _Projected(maximum.remaining_objective(), normals)
     restricted_covariance = maximum.covariance - shifts @ shifts.T
     ascent = bfgs(objective, objective.evaluate(guess, 1), restricted_covariance, bounded, _CONVERGED)
     end = ascent.point

@@ -22,6 +22,8 @@ LEAST_MARGIN = 1e-7  # that separates a row of unit length
 
 _EMPTY_COLUMN = 1e-150  # a root mean square
 _SINGULAR = 1e-10  # a singular value that counts as zero, as a share of the largest
+_SUSPECT = 1e-2  # likewise, one that the cross-products cannot rule out
+_FEW_COLUMNS = 100  # of which a QR decomposition is quick
 _ZERO_ENTRY = 1e-11  # of a unit vector
 _ZERO_LENGTH = 1e-9  # of a row of margins
 _FEASIBLE = 1e-10  # the linear programme's own tolerance
@@ -60,7 +62,7 @@ def separating_cone(matrix: Matrix, signs: Array, axes: Array) -> Cone | None:
 
     candidates = np.flatnonzero(signs)
     harmless = null_space_of(matrix[signs == 0])
-    is_separable, direction = _separable_rows(margins_of(candidates, harmless))
+    is_separable, direction = separable_rows(margins_of(candidates, harmless))
     if not is_separable.any():
         return None
     separated = candidates[is_separable]
@@ -76,7 +78,7 @@ def separating_cone(matrix: Matrix, signs: Array, axes: Array) -> Cone | None:
     return Cone(is_separated, unscale @ direction, unscale @ space, margins_of(separated, space), aliased)
 
 
-def _separable_rows(margins: Array) -> tuple[Array, Array]:
+def separable_rows(margins: Array) -> tuple[Array, Array]:
     """Return which rows some d with margins·d ≥ 0 makes positive, and one d that does so for them all."""
     is_separated = np.zeros(len(margins), bool)
     direction = np.zeros(margins.shape[1])
@@ -111,10 +113,24 @@ def furthest_in_cone(margins: Array, goal: Array) -> Array:
 
 def null_space_of(matrix: Matrix) -> Array:
     """Return orthonormal columns that span a tall matrix's null space. Only a block of rows is dense at a time."""
-    blocks = (dense(matrix[start : start + QR_ROWS]) for start in range(0, matrix.shape[0], QR_ROWS))
-    _, singular_values, directions = np.linalg.svd(qr_triangle(blocks, matrix.shape[1]))
-    space = directions[singular_values <= _SINGULAR * max(singular_values.max(), 1.0)].T
+    width = matrix.shape[1]
+    blocks = (matrix[start : start + QR_ROWS] for start in range(0, matrix.shape[0], QR_ROWS))
+    if width <= _FEW_COLUMNS:
+        space = _null_directions(qr_triangle(map(dense, blocks), width), 1.0)
+    else:
+        # The cross-products have too few digits to find the null space, but they cheaply rule out most directions.
+        squares, axes = np.linalg.eigh(dense(matrix.T @ matrix))
+        largest = max(np.sqrt(squares[-1]), 1.0)
+        suspects = axes[:, squares <= (_SUSPECT * largest) ** 2]
+        upper = qr_triangle((block @ suspects for block in blocks), suspects.shape[1])
+        space = suspects @ _null_directions(upper, largest)
     return np.where(np.abs(space) < _ZERO_ENTRY, 0.0, space)
+
+
+def _null_directions(upper: Array, least_scale: float) -> Array:
+    """Return a square matrix's null space, judged beside its largest singular value or this scale, if that is more."""
+    _, singular_values, directions = np.linalg.svd(upper)
+    return np.asarray(directions[singular_values <= _SINGULAR * singular_values.max(initial=least_scale)].T)
 
 
 def unit_rows(matrix: Array) -> Array:

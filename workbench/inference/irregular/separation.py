@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import orth
 from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array, Matrix
@@ -33,6 +34,7 @@ from workbench.inference.irregular.separating_cone import (
     Cone,
     furthest_in_cone,
     null_space_of,
+    separable_rows,
     separating_cone,
     unit_rows,
 )
@@ -54,6 +56,14 @@ class Saturation(NamedTuple):
     term: int
     predictor: int
     signs: Array  # the way that it goes in each of the term's rows, or 0
+
+
+class HeldSeparation(NamedTuple):
+    """A separation in which one quantity is held finite, so that some rows return from their limit."""
+
+    direction: Array  # holds the quantity, and separates the other rows by a margin of 1 or more
+    returning: Array  # columns that span the separating directions on which the returning rows depend
+    toward_limit: Array  # one of those, along which they all become certain again
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +104,23 @@ class Separation:
         else:
             goals = np.random.default_rng(0).standard_normal((_CORNER_PAIRS, size))
         corners = [self.space @ furthest_in_cone(self.margins, sign * goal) for goal in goals for sign in (1, -1)]
-        length = _LEANING * np.linalg.norm(np.linalg.lstsq(self.space, self.direction)[0])
+        length = _LEANING * np.linalg.norm(self._direction_in_space)
         return [self.direction, *(self.direction + length * corner for corner in corners)]
+
+    def given(self, gradient: Array) -> "HeldSeparation":
+        """Return what is left of the separation while a linear quantity with this gradient is held finite."""
+        slopes = unit_rows((gradient @ self.space)[None])
+        is_separated, onward = separable_rows(np.vstack([self.margins, slopes, -slopes]))
+        is_separated = is_separated[: len(self.margins)]
+        still = self.margins[is_separated]
+        onward *= np.max(still @ self._direction_in_space / (still @ onward), initial=0.0)
+        returning = orth(self.margins[~is_separated].T, LEAST_MARGIN)
+        toward_limit = returning @ (self._direction_in_space @ returning)
+        return HeldSeparation(self.space @ onward, self.space @ returning, self.space @ toward_limit)
+
+    @cached_property
+    def _direction_in_space(self) -> Array:
+        return np.asarray(np.linalg.lstsq(self.space, self.direction)[0])
 
     def sign_of(self, gradient: Array) -> float:
         """Return ±1 if a quantity with this gradient must go to ±∞, or NaN if the supremum does not decide its way."""

@@ -23,6 +23,8 @@ from workbench.optimize.convergence import ROUNDING_MARGIN, same_loglik
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.objectives import Held
 
+MANY_COORDINATES = 30  # beyond which a Hessian costs more than a search by gradients
+
 _RELATIVE_NOISE = 1e-12  # of a sum of rows' log-likelihoods
 _ORTHOGONAL = 1e-6  # a cosine, or a part of a unit vector, that counts as zero
 _NEAR_BOUNDARY = 2  # a standard error on the unconstrained scale that shows a boundary to be near
@@ -93,6 +95,16 @@ class Maximum:
         """Return whether the search converged to a finite, interior point at which every parameter is identified."""
         return self.converged and not (self.optimum.boundaries or self.separation or self.null_space.size)
 
+    @property
+    def is_large_and_only_separated(self) -> bool:
+        """Return whether Hessians are dear, and all that is irregular is a separation which the design has shown.
+
+        So it is where a few of many sites have no event. The rows that are left can then be searched by gradients.
+        """
+        if self.separation is None or self.separation.far is not None or len(self.x) <= MANY_COORDINATES:
+            return False
+        return self.converged and not (self.optimum.boundaries or self.barrier or self.held.size)
+
     @cached_property
     def integration(self) -> Integration | None:
         """Return the integral over the latent variables here, or None unless it is taken by quadrature."""
@@ -123,7 +135,7 @@ class Maximum:
 
     # The limit, where the supremum is at infinity.
 
-    @property
+    @cached_property
     def remaining_model(self) -> CompiledModel:
         """Return the model of the rows that separation has not made certain."""
         return self.separation.limit_of(self.model) if self.separation else self.model

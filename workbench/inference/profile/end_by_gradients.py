@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.term import Objective, Point
 
 _MOST_STEPS = 25
@@ -36,12 +35,21 @@ class End(NamedTuple):
     is_direct: bool  # every step was far shorter than the last, as where the likelihood is nearly quadratic
 
 
+class Region(NamedTuple):
+    """Where to search: x = origin + factor·position, in which the log-likelihood's curvature is about the identity."""
+
+    objective: Objective
+    highest: float  # its supremum
+    origin: Array
+    factor: Array
+
+
 class _Iterate(NamedTuple):
     """A point of the search, in whitened coordinates."""
 
-    position: Array  # in standard errors from the maximum
+    position: Array  # in standard errors from the origin
     gradient: Array  # of the log-likelihood
-    normal: Array  # the quantity's gradient, pointing outward, and of length 1 at the maximum
+    normal: Array  # the quantity's gradient, pointing outward, and of length 1 at the origin
 
 
 class _Covariance:
@@ -69,25 +77,28 @@ class _Covariance:
         return vector.copy()
 
 
-def end_by_gradients(maximum: Maximum, quantity: Objective, sign: int, z: float) -> End | None:
-    """Return the end on the side of `sign`, or None if the search strays or does not converge quickly."""
-    factor = maximum.covariance_factor
-    outward = sign * quantity.evaluate(maximum.x, 1).gradient @ factor
+def end_by_gradients(region: Region, quantity: Objective, sign: int, z: float, reach: float) -> End | None:
+    """Return the end on the side of `sign`, or None if the search strays or does not converge quickly.
+
+    The search starts `reach` standard errors outward of the region's origin, which is z if that is the maximum.
+    """
+    objective, highest, origin, factor = region
+    outward = sign * quantity.evaluate(origin, 1).gradient @ factor
     standard_error = np.linalg.norm(outward)
-    position = z * outward / standard_error
+    position = reach * outward / standard_error
     covariance = _Covariance()
     previous = None
     last_squared_step = np.inf
     setbacks = 0
     for _ in range(_MOST_STEPS):
-        x = maximum.x + factor @ position
-        point = maximum.objective.evaluate(x, 1)
+        x = origin + factor @ position
+        point = objective.evaluate(x, 1)
         normal = sign * quantity.evaluate(x, 1).gradient @ factor / standard_error
         iterate = _Iterate(position, point.gradient @ factor, normal)
         if previous is not None:
             covariance.update(previous, iterate)
 
-        step, slope = _step_to_end(maximum, point, iterate, covariance, z)
+        step, slope = _step_to_end(highest, point, iterate, covariance, z)
         squared_step = float(step @ step)
         if not squared_step < last_squared_step / 2:
             setbacks += 1
@@ -98,14 +109,14 @@ def end_by_gradients(maximum: Maximum, quantity: Objective, sign: int, z: float)
         position = position + step / max(1.0, np.sqrt(squared_step) / _LONGEST_STEP)
         if squared_step < _tolerance(squared_step / last_squared_step, setbacks):
             is_direct = not setbacks and len(covariance.corrections) <= _FEW_CORRECTIONS
-            return End(maximum.x + factor @ position, is_direct)
+            return End(origin + factor @ position, is_direct)
         previous = iterate
         last_squared_step = squared_step
     return None
 
 
 def _step_to_end(
-    maximum: Maximum, point: Point, iterate: _Iterate, covariance: _Covariance, z: float
+    highest: float, point: Point, iterate: _Iterate, covariance: _Covariance, z: float
 ) -> tuple[Array, float]:
     """Return the step toward the end, and the outward slope of the profile log-likelihood, which should be negative."""
     gradient, normal = iterate.gradient, iterate.normal
@@ -114,8 +125,8 @@ def _step_to_end(
     slope = np.float64(gradient @ along)
     across = covariance.times(gradient - slope * normal)
     # This is √D on the path, once the move across has gained what it promises.
-    root_deviance = np.sqrt(2 * (maximum.value - point.value) - gradient @ across)
-    if not root_deviance > 0 and point.finite and point.value < maximum.value:
+    root_deviance = np.sqrt(2 * (highest - point.value) - gradient @ across)
+    if not root_deviance > 0 and point.finite and point.value < highest:
         root_deviance = z  # too far off the path to judge, so move only across
     # Newton's step for √D = z, whose derivative along the path is −slope/√D.
     return across + along * (root_deviance - z) * root_deviance / slope, slope

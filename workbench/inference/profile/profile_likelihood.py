@@ -20,8 +20,9 @@ from workbench.common.arrays import Array
 from workbench.inference.irregular.boundary import better_inside
 from workbench.inference.mle.estimates import PointEstimate, on_declared_scale
 from workbench.inference.mle.maximum import Maximum
-from workbench.inference.profile.end_by_gradients import end_by_gradients
+from workbench.inference.profile.end_by_gradients import Region, end_by_gradients
 from workbench.inference.profile.end_by_walking import end_by_walking
+from workbench.inference.profile.end_of_infinite import end_of_infinite
 from workbench.inference.profile.end_under_separation import end_under_separation
 from workbench.inference.profile.multimodality import chord_is_inside, higher_branch
 from workbench.inference.profile.profile_points import (
@@ -149,6 +150,12 @@ class Profile:
         is_linear = self.profiled.is_linear
         if np.isnan(self.estimate.value):  # it could run off either way
             return sign * np.inf if is_linear else np.nan
+        if is_linear and self.profiled.is_unimodal and self.maximum.is_large_and_only_separated:
+            if sign * self.estimate.value > 0:
+                return self.estimate.value
+            x = end_of_infinite(self.maximum, self.profiled.quantity, sign, z)
+            if x is not None:
+                return self.profiled.value_at(x)
         inside, sign_of_limit = self.profiled.point_near_limit(z)
         if sign == sign_of_limit:
             return sign * np.inf if is_linear else self.estimate.value
@@ -159,9 +166,11 @@ class Profile:
         maximum, points = self.maximum, self.profiled
         if points.barrier_within(z):  # the profile may have a higher branch there
             return None
-        if not maximum.is_regular and not self._may_hold_boundaries():
+        is_clear_of_separation = points.is_regular and points.is_unimodal and maximum.is_large_and_only_separated
+        if not (maximum.is_regular or is_clear_of_separation or self._may_hold_boundaries()):
             return None
-        end = end_by_gradients(maximum, points.quantity, sign, z)
+        region = Region(points.objective, maximum.value, maximum.x, maximum.covariance_factor)
+        end = end_by_gradients(region, points.quantity, sign, z, reach=z)
         if end is None or not sign * (points.value_at(end.x) - points.at_maximum.value) > 0:
             return None
         if maximum.optimum.boundaries:

@@ -20,11 +20,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
-from workbench.common.arrays import Array
+from workbench.common.arrays import Array, Matrix
 from workbench.common.threads import in_parallel
 from workbench.likelihood.partial.follow_up import FollowUp, RiskSets
 from workbench.likelihood.partial.ranking import Ranking, RepeatedRows, concatenated_ranges
+from workbench.likelihood.rowwise.linear_predictor import dense, matrix_product
 from workbench.likelihood.rowwise.special import log_rising
 from workbench.likelihood.term import Point, summing_matrix
 
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 _CANCELLED = 1e-12  # a column's information is rounding error if it is less than this share of its sum of squares
 _NOTHING_LEFT = 1e-8  # a share of the sums of squares that is only rounding
 _BLOCK_ROWS = 32_768  # for one thread at a time
+_SPARSE_SHARE = 1 / 8  # of a design's cells; with fewer filled, sparse products are the quicker
 
 
 class Hazard(NamedTuple):
@@ -50,14 +53,20 @@ class Cox:
     """Cox's partial likelihood, as a `Ranking` with one value for each row."""
 
     follow_up: FollowUp
-    matrix: Array  # the design less its column means, so that its sums of squares keep their digits
-    centre: Array  # those means
+    matrix: Matrix  # the design less `centre`, so that its sums of squares keep their digits
+    centre: Array  # each column's mean or, in a sparse design, 0 for a column that is mostly zeros
     name: ClassVar[str] = "partial likelihood"
     is_linear: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, follow_up: FollowUp, design: Array) -> "Cox":
-        """Return the partial likelihood for a dense design that has no intercept."""
+    def of(cls, follow_up: FollowUp, design: Matrix) -> "Cox":
+        """Return the partial likelihood for a design that has no intercept. A dense design stays dense."""
+        if sparse.issparse(design) and design.nnz < _SPARSE_SHARE * np.prod(design.shape):
+            is_filled = (design != 0).mean(axis=0) > 0.5
+            centre = np.where(is_filled, design.mean(axis=0), 0.0)
+            in_every_row = sparse.csr_array(np.ones((design.shape[0], 1))) @ sparse.csr_array(centre[None])
+            return cls(follow_up, sparse.csr_array(design - in_every_row), centre)
+        design = dense(design)
         centre = design.mean(axis=0)
         matrix = np.empty(design.shape)
         list(in_parallel(lambda rows: np.subtract(design[rows], centre, out=matrix[rows]), _blocks(len(design))))
@@ -65,7 +74,7 @@ class Cox:
 
     @property
     def length(self) -> int:
-        return len(self.matrix)
+        return int(self.matrix.shape[0])
 
     @property
     def events(self) -> int:
@@ -103,7 +112,7 @@ class Cox:
         follow_up = replace(self.follow_up.take(rows), weights=None)
         labels = np.zeros(len(rows), int) if follow_up.strata is None else follow_up.strata
         _, strata = np.unique(labels, return_inverse=True)
-        return RepeatedRows(self.matrix[rows], strata, follow_up.is_event, follow_up)
+        return RepeatedRows(dense(self.matrix[rows]), strata, follow_up.is_event, follow_up)
 
     def has_same_sets(self, other: Ranking) -> bool:
         if not isinstance(other, Cox) or not np.array_equal(self.sets.is_event, other.sets.is_event):
@@ -135,7 +144,7 @@ class Cox:
 
         # The score is Xᵀ(observed − expected).
         expected = self._expected_events(sums, set_weights)
-        gradient = np.dot(observed - expected, self.matrix)
+        gradient = matrix_product(observed - expected, self.matrix)
         if order == 1:
             return Point(x, value, gradient)
 
@@ -163,13 +172,15 @@ class Cox:
     def _weighted_squares(self, weights: Array) -> Array:
         """Return XᵀWX."""
         matrix = self.matrix
+        if sparse.issparse(matrix):
+            return dense(matrix.T @ (matrix * weights[:, None]))
         by_block = in_parallel(lambda rows: np.dot(matrix[rows].T * weights[rows], matrix[rows]), _blocks(self.length))
         return np.asarray(sum(by_block))
 
     def jacobian(self, x: Array) -> Array:
         """Return Schoenfeld's residuals: each event's row of the design, less the mean of its risk set."""
         means = _RiskSums(self, x[:, None]).means
-        return np.asarray(self.matrix * self.sets.is_event[:, None] - self.sets.at_own_event(means))
+        return np.asarray(dense(self.matrix) * self.sets.is_event[:, None] - self.sets.at_own_event(means))
 
     def residuals(self, coefficients: Array, multipliers: Array | float = 1.0) -> Array:
         """Return the score residuals: Schoenfeld's, less each row's part in the means of all the sets that it is in.
@@ -192,7 +203,7 @@ class Cox:
 
         def finish_in_place(rows: slice) -> None:
             martingale = own_events[rows] - risks[rows] * hazard_met[rows]
-            direct = martingale * self.matrix[rows] - sets.at_own_event(means, rows)
+            direct = martingale * dense(self.matrix[rows]) - sets.at_own_event(means, rows)
             residuals[rows] = direct + risks[rows] * (residuals[rows] + sets.at_own_event(at_event, rows))
 
         # Each block copies the sets' values, so it must have at least as many rows as there are sets.
@@ -331,7 +342,7 @@ class _RiskSums:
 
     def __init__(self, cox: Cox, coefficients: Array) -> None:
         self.cox = cox
-        self.eta = np.dot(cox.matrix, coefficients)
+        self.eta = matrix_product(cox.matrix, coefficients)
         self.highest_eta = self.eta.max(axis=0)
         self.eta -= self.highest_eta  # so that no risk overflows
         weights = cox.follow_up.weights

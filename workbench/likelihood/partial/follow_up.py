@@ -20,6 +20,7 @@ import pandas as pd
 from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
+from workbench.likelihood.rowwise.linear_predictor import dense
 from workbench.likelihood.weighting import Weighting
 
 _FORWARD = 1
@@ -193,15 +194,15 @@ class RiskSets:
             placing = _placing(places[takes_part], rows, self._place_count)
             self._sweeps.append(_Sweep(1 << int(power), direction, placing))
 
-    def over_events(self, values: Array, weights: Array | None = None) -> Array:
+    def over_events(self, values: Matrix, weights: Array | None = None) -> Array:
         """Return, for each set, the weighted sum of the rows' values over those who have the event at its time."""
-        return np.asarray(_weighted(self._placing_of_events, weights) @ values)
+        return dense(_weighted(self._placing_of_events, weights) @ values)
 
-    def over_survivors(self, values: Array, weights: Array | None = None) -> Array:
+    def over_survivors(self, values: Matrix, weights: Array | None = None) -> Array:
         """Return, for each set, the weighted sum of the rows' values over its survivors."""
         total = np.zeros((len(self.times), *values.shape[1:]))
         for width, direction, placing in self._sweeps:
-            total += _running_sums(_weighted(placing, weights) @ values, width, direction)[self._places]
+            total += _running_sums(dense(_weighted(placing, weights) @ values), width, direction)[self._places]
         return total
 
     def at_own_event(self, values: Array, rows: slice = slice(None)) -> Array:

@@ -40,7 +40,7 @@ class Ranking(Quantity, Protocol):
     name: ClassVar[str]  # what the likelihood is called in a report
 
     @property
-    def matrix(self) -> Array:
+    def matrix(self) -> Matrix:
         """The design, shifted in a way that leaves the likelihood as it is."""
 
     @property
@@ -107,7 +107,7 @@ class PartialTerm:
     def _batches(self, points: Array) -> list[Array]:
         """Return the coefficients at these points, in batches that are small enough to evaluate at once."""
         coefficients = self.coefficients.rows(points)
-        step = max(_CELLS_AT_ONCE // len(self.ranking.matrix), 1)
+        step = max(_CELLS_AT_ONCE // self.ranking.matrix.shape[0], 1)
         return [coefficients[start : start + step] for start in range(0, len(coefficients), step)]
 
     def rows(self, x: Array) -> Array:

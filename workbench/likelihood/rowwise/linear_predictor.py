@@ -52,7 +52,7 @@ class Block(NamedTuple):
 
     def weighted_sum(self, weights: Array) -> Array:
         """Return Xᵀw, for a weight w in each row."""
-        total: Array = weights.sum() * self.matrix[0] if self.shared else _product(weights, self.matrix)
+        total: Array = weights.sum() * self.matrix[0] if self.shared else matrix_product(weights, self.matrix)
         return total
 
     def cross(self, other: "Block", weights: Array) -> Array:
@@ -66,7 +66,7 @@ class Block(NamedTuple):
             if sign:  # BLAS halves the work for a matrix times its own transpose
                 scaled = self.matrix * np.sqrt(sign * weights)[:, None]
                 return np.asarray(sign * np.dot(scaled.T, scaled))
-        return dense(_product(self.matrix.T, other.matrix * weights[:, None]))
+        return dense(matrix_product(self.matrix.T, other.matrix * weights[:, None]))
 
 
 def _common_sign(values: Array) -> float:
@@ -78,7 +78,8 @@ def _common_sign(values: Array) -> float:
     return 0.0
 
 
-def _product(left: Matrix, right: Matrix) -> Matrix:
+def matrix_product(left: Matrix, right: Matrix) -> Matrix:
+    """Return the product of two arrays, of which either may be sparse."""
     # Where the result is small, @ keeps Python's global lock and np.dot does not, so only np.dot lets threads overlap.
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
         return np.dot(left, right)

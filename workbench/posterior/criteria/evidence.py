@@ -5,7 +5,7 @@ samplers have already worked out. Other draws have no weights, so they go throug
 Wong (1996), whose error is that of Frühwirth-Schnatter (2004).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from workbench.posterior.samplers.proposal import DifferentiableTarget, Proposal
 
 _PROPOSALS = 8000
 _COSTLY_PROPOSALS = 2000
+_UNADAPTED_PROPOSALS = 1000
 _BRIDGE_ITERATIONS = 200  # each is cheap, so there is no test of convergence
 _REWEIGHTING_EFFICIENCY = 0.3  # above which the draws cover the posterior under another prior
 
@@ -42,18 +43,29 @@ def log_evidence(posterior: Density, draws: Draws, rng: np.random.Generator) -> 
 
 
 def evidence_by_importance(
-    target: DifferentiableTarget, start: Array, bounded: Array, rng: np.random.Generator, costly: bool = False
+    target: DifferentiableTarget,
+    start: Array,
+    bounded: Array,
+    rng: np.random.Generator,
+    costly: bool = False,
+    skew: Array | None = None,
 ) -> Evidence | None:
     """Return the log evidence of a posterior that has no draws yet, by importance sampling about its mode.
 
     The search for the mode begins at `start`. The result is None if there is no regular mode, or if the weights are
-    unsound. A `costly` target is evaluated at fewer points.
+    unsound. A `costly` target is evaluated at fewer points. `skew` is about how far the mean lies from the mode, and
+    is given where the dimensions are too many for a pilot run to find that out.
     """
     mode = regular_mode(target, start, bounded)
     if mode is None:
         return None
-    proposal = adapted(target, Proposal.at_mode(mode), rng, costly).proposal
-    _, log_weights = weighted_draws(target, proposal, _COSTLY_PROPOSALS if costly else _PROPOSALS, rng)
+    first = Proposal.at_mode(mode)
+    if skew is None:
+        proposal = adapted(target, first, rng, costly).proposal
+        count = _COSTLY_PROPOSALS if costly else _PROPOSALS
+    else:
+        proposal, count = replace(first, centre=mode.x + skew), _UNADAPTED_PROPOSALS
+    _, log_weights = weighted_draws(target, proposal, count, rng)
     return _log_mean_weight(log_weights) if weights_are_sound(log_weights) else None
 
 
@@ -67,9 +79,14 @@ def _bridge_sampling(posterior: Density, draws: Draws, rng: np.random.Generator)
     """Return the optimal bridge's estimate. Half of each chain shapes the proposal, and the other half estimates."""
     size = draws.chains.shape[-1]
     first_halves, second_halves = np.array_split(draws.chains, 2, axis=1)
-    proposal = _proposal_like(first_halves.reshape(-1, size))
     points = second_halves.reshape(-1, size)
-    log_weights_of_draws = posterior.totals(points) - proposal.log_density(points)
+    if draws.mode is None:
+        proposal = _proposal_like(first_halves.reshape(-1, size))
+        log_posterior = posterior.totals(points)
+    else:
+        proposal = replace(Proposal.at_mode(draws.mode), centre=first_halves.mean(axis=(0, 1)))
+        log_posterior = draws.statistics["lp"][:, first_halves.shape[1] :].ravel()
+    log_weights_of_draws = log_posterior - proposal.log_density(points)
     _, log_weights_of_proposals = weighted_draws(posterior, proposal, len(points), rng)
 
     # With as many proposals as draws, Z solves: mean over proposals of w/(w + Z) = mean over draws of Z/(w + Z).
@@ -155,7 +172,9 @@ def under_stretched_priors(
         if likelihood is None:
             return None
         costly = not likelihood.is_rowwise
-        afresh = evidence_by_importance(target, draws.points.mean(axis=0), model.bounded, rng, costly)
+        mean = draws.points.mean(axis=0)
+        skew = None if draws.mode is None else mean - draws.mode.x
+        afresh = evidence_by_importance(target, mean, model.bounded, rng, costly, skew)
         return None if afresh is None else afresh.value
 
     # Reweighting reads only the prior, so without a closed form the rows merely fill the likelihood's place.

@@ -1,9 +1,10 @@
 """This package holds the samplers, and the modes and coordinates that guide them.
 
-There are four samplers. The first three are much the quicker, but return None where they fail their own checks.
+There are five samplers. The first four are much the quicker, but return None where they fail their own checks.
 
     independence_metropolis    for a posterior with one mode and no latent variables
     marginal_metropolis        the same, with small independent sets of latent variables integrated out
+    split_hamiltonian          for one mode and many parameters, where independence Metropolis fails
     hamiltonian                for other latent variables, such as fields, and wherever NUTS diverges
     nuts                       for any other posterior that has a gradient
 

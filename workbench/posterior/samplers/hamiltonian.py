@@ -15,7 +15,7 @@ shortest step. One that was accurate until it left the posterior's support is an
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -85,16 +85,34 @@ def hamiltonian(
         if start is None:
             return None
         chains = Chains(leapfrog, start, rng)
-        _warm_up(chains, frame.is_shaped, acceptance or _ACCEPTANCE)
+        _warm_up(chains, leapfrog, frame.is_shaped, acceptance or _ACCEPTANCE)
+    return mixed_draws(chains, METHOD, _CHAIN_LENGTH, wanted, progress, title)
+
+
+def mixed_draws(
+    chains: "Chains", method: str, usual_length: int, wanted: int | None, progress: Progress, title: str
+) -> Draws | None:
+    """Return the draws of chains that have warmed up, or None if any transition diverges or they do not mix."""
 
     def run(length: int, thinning: int) -> Statistics:
         with progress.stage(title, length) as advance, np.errstate(all="ignore"):
             return chains.sample(length, thinning, advance)
 
-    statistics = _run_until_mixed(run, leapfrog, max(_CHAIN_LENGTH, wanted or 0))
+    statistics = _run_until_mixed(run, chains.integrator, max(usual_length, wanted or 0))
     if statistics is None:
         return None
-    return _as_draws({name: values[:wanted] for name, values in statistics.items()})
+    return _as_draws({name: values[:wanted] for name, values in statistics.items()}, method)
+
+
+class Integrator(Protocol):
+    """A way to follow Hamilton's equations that is reversible and keeps volume. `Leapfrog` describes its members."""
+
+    steps_taken: int
+    work: float
+
+    def run(
+        self, start: Positions, momentum: Array, variances: Array, step_sizes: Array, steps: int, is_wanted: Array
+    ) -> Trajectories: ...
 
 
 class Transition(NamedTuple):
@@ -109,13 +127,13 @@ class Transition(NamedTuple):
 class Chains:
     """The chains' positions, and the tuning that they share."""
 
-    def __init__(self, leapfrog: Leapfrog, start: Positions, rng: np.random.Generator) -> None:
-        self.leapfrog = leapfrog
+    def __init__(self, integrator: Integrator, start: Positions, rng: np.random.Generator) -> None:
+        self.integrator = integrator
         self.here = start
         self.rng = rng
         self.variances = np.ones(start.z.shape[1])
         self.step_sizes = np.full(len(start.z), _FIRST_STEP_SIZE)
-        self.steps = _WARM_UP_STEPS  # in a trajectory, on average
+        self.steps: float = _WARM_UP_STEPS  # in a trajectory, on average
         self.refinements: tuple[int, ...] = _REFINEMENTS
 
     def transition(self) -> Transition:
@@ -127,11 +145,11 @@ class Chains:
         step_sizes = self.step_sizes * rng.uniform(*_STEP_JITTER, count)
         steps = int(np.ceil(self.steps * rng.uniform(0.5, 1.5)))
         allowed_rise = rng.standard_exponential(count)
-        steps_before = self.leapfrog.steps_taken
+        steps_before = self.integrator.steps_taken
 
         def follow(start: Positions, momentum: Array, refinement: int, is_wanted: Array) -> Trajectories:
             sizes = step_sizes / refinement
-            return self.leapfrog.run(start, momentum, self.variances, sizes, steps * refinement, is_wanted)
+            return self.integrator.run(start, momentum, self.variances, sizes, steps * refinement, is_wanted)
 
         energy = np.vecdot(noise, noise) / 2 - start.log_density
         is_pending = np.ones(count, bool)
@@ -147,7 +165,7 @@ class Chains:
             is_pending &= ~forward.is_settled
             if not is_pending.any():
                 break
-        taken = np.full(count, self.leapfrog.steps_taken - steps_before)
+        taken = np.full(count, self.integrator.steps_taken - steps_before)
         return Transition(acceptance_rate, is_pending, energy, taken)
 
     def tune_step_size(self, acceptance: float, length: int, *, is_shared: bool) -> tuple[Array, Array]:
@@ -200,7 +218,7 @@ def _starting_positions(leapfrog: Leapfrog, frame: Frame, rng: np.random.Generat
 # The warm-up
 
 
-def _warm_up(chains: Chains, is_shaped: bool, acceptance: float) -> None:
+def _warm_up(chains: Chains, leapfrog: Leapfrog, is_shaped: bool, acceptance: float) -> None:
     """Adapt the variances as NUTS does, and then the trajectories' length. The step size adapts throughout."""
     windows: tuple[int, ...] = _WINDOWS
     if not is_shaped:
@@ -212,11 +230,11 @@ def _warm_up(chains: Chains, is_shaped: bool, acceptance: float) -> None:
         z, gradients = chains.tune_step_size(acceptance, length, is_shared=False)
         estimates = np.median(np.nan_to_num(z.std(axis=0) / gradients.std(axis=0)), axis=0)
         chains.variances = np.where(np.isfinite(np.log(estimates)), estimates, chains.variances)
-    _tune_length(chains, acceptance, z)
+    _tune_length(chains, leapfrog, acceptance, z)
     chains.refinements = _REFINEMENTS
 
 
-def _tune_length(chains: Chains, acceptance: float, earlier: Array) -> None:
+def _tune_length(chains: Chains, leapfrog: Leapfrog, acceptance: float, earlier: Array) -> None:
     """Set the length at which the slowest coordinate gains most for each step, given some `earlier` draws of z.
 
     The gain is the effective sample size of an autoregression, (1 − ρ) / (1 + ρ), where ρ comes from the mean squared
@@ -235,7 +253,7 @@ def _tune_length(chains: Chains, acceptance: float, earlier: Array) -> None:
         z, _ = chains.tune_step_size(acceptance, _TRIAL_TRANSITIONS, is_shared=True)
         squared_jumps = (np.diff(with_distances(z), axis=0) ** 2).mean(axis=(0, 1))
         correlation = max(1 - (squared_jumps / spreads).min() / 2, 0.0)
-        gains[steps] = (1 - correlation) / (1 + correlation) / chains.leapfrog.work_of(steps + 1)
+        gains[steps] = (1 - correlation) / (1 + correlation) / leapfrog.work_of(steps + 1)
         if not gains[steps] > _NEARLY_AS_GOOD * max(gains.values()):
             break
     best = max(gains.values())
@@ -245,17 +263,17 @@ def _tune_length(chains: Chains, acceptance: float, earlier: Array) -> None:
 # The draws
 
 
-def _run_until_mixed(run: Callable[[int, int], Statistics], leapfrog: Leapfrog, length: int) -> Statistics | None:
+def _run_until_mixed(run: Callable[[int, int], Statistics], integrator: Integrator, length: int) -> Statistics | None:
     """Return `length` draws of each chain, or None if any transition diverges or the chains do not mix.
 
     While the draws fall short, every other one is dropped, and the chains go on for as long again.
     """
-    work_before = leapfrog.work
+    work_before = integrator.work
     statistics = run(length, 1)
     thinning = 1
     while not statistics["diverging"].any():
         ess, rhat = _as_draws(statistics).mixing
-        if not _is_worth_doubling(ess, rhat, leapfrog.work - work_before, thinning):
+        if not _is_worth_doubling(ess, rhat, integrator.work - work_before, thinning):
             return statistics if ess >= LEAST_ESS and rhat <= MOST_RHAT else None
         thinning *= 2
         further = run(length // 2, thinning)
@@ -272,7 +290,7 @@ def _is_worth_doubling(ess: float, rhat: float, work: float, thinning: int) -> b
     return ess < _AMPLE_ESS and work < _CHEAP_WORK
 
 
-def _as_draws(statistics: Statistics) -> Draws:
+def _as_draws(statistics: Statistics, method: str = METHOD) -> Draws:
     by_chain = {name: np.ascontiguousarray(values.swapaxes(0, 1)) for name, values in statistics.items()}
     chains = by_chain.pop("x")
-    return Draws(chains, METHOD, by_chain, log_posterior=by_chain["lp"].ravel())
+    return Draws(chains, method, by_chain, log_posterior=by_chain["lp"].ravel())

@@ -15,6 +15,10 @@ from workbench.results.records.run_results import Results
 _MOST_GROUP_EFFECTS = 50  # of one variable that are listed among a hand-written model's parameters
 _INTERVALS = ("Exact", "Small-sample", "Wald", "Profile")
 _POOLED_INTERVALS = ("Least-squares t", "Small-sample", "Rubin's", "Combined profile")
+_UNPROFILED_NOTE = (
+    "The levels of a large factor have no profile interval unless they are infinite, and only the other intervals "
+    'that are shown. To get one, name the level\'s coefficient in --derive, as in --derive "b = site[T.north]".'
+)
 
 
 def listed_labels(model: ModelResult, derived: bool) -> list[str]:
@@ -81,6 +85,8 @@ def estimate_table(results: Results, most_rows: int) -> TextTable:
     ]
     model_based = ("SE", *intervals, "Firth", "Post. SD", "Posterior")
     notes = [FMI_NOTE] if results.is_imputed else []
+    if any(model.mle.unprofiled_levels for model in results.models):
+        notes.append(_UNPROFILED_NOTE)
     return mark_model_based(compact_table(columns, rows, notes=notes), results, *model_based)
 
 

@@ -126,6 +126,7 @@ class Mle(Record):
     quadrature: QuadratureRule | None = None
     sandwich: SandwichUse | None = None
     places: dict[str, Place] | None = None  # by label
+    unprofiled_levels: int | None = None  # how many coefficients of large factors were given no profile interval
     pooling: PooledTables | None = None  # after imputation
 
     @property

@@ -51,7 +51,7 @@ class CoxTime(_WithinSets):
 
         assert rows.follow_up
         follow_up = rows.follow_up.under(rows.units.weighting)
-        builder.add_partial_likelihood(Cox.of(follow_up, builder.dense_design()), follow_up.weights)
+        builder.add_partial_likelihood(Cox.of(follow_up, builder.partial_design()), follow_up.weights)
 
     def can_condition_on_strata(self, family: Family) -> bool:
         return True
@@ -80,9 +80,11 @@ class MatchedCases(_WithinSets):
 
     def add_likelihood(self, family: Family, rows: Observations, builder: ModelBuilder) -> None:
         from workbench.likelihood.partial.conditional_logit import Matched
+        from workbench.likelihood.rowwise.linear_predictor import dense
 
         assert rows.strata
-        matched = Matched.of(builder.dense_design(), rows.response.values == 1, rows.strata.codes, rows.weights)
+        design = dense(builder.partial_design())
+        matched = Matched.of(design, rows.response.values == 1, rows.strata.codes, rows.weights)
         builder.add_partial_likelihood(matched, matched.frequencies)
 
     def check_rows(self, rows: Observations) -> None:

@@ -1,0 +1,81 @@
+"""The finite end of the profile interval of an infinite coefficient, from gradients alone.
+
+Among hundreds of sites, some have no event. Holding such a site's coefficient brings back its own rows, and leaves the
+other separated rows at their limit. So the search is over the directions in which the remaining rows are curved, and
+the few that move the rows which return. It starts where those few alone take the deviance to z², and goes on as
+`end_by_gradients` does. The likelihood must have one peak.
+"""
+
+import numpy as np
+
+from workbench.common.arrays import Array
+from workbench.inference.mle.maximum import Maximum
+from workbench.inference.profile.end_by_gradients import Region, end_by_gradients
+from workbench.likelihood.term import Objective, Point
+from workbench.optimize.curvature import Curvature
+
+_CERTAIN_MARGIN = 40.0  # at which the other separated rows are left
+_STILL_CERTAIN = 1e-7  # the most that the log-likelihood may rise, to first order, as they go as far again
+_MOST_STEPS = 30  # toward the start
+_NEAR_CUTOFF = 0.1  # the log of the ratio of the start's deviance to z²
+_LONGEST_STEP = 10.0  # in the coefficient's own units
+_DIFFERENCE_STEP = 1e-5  # of a direction that moves the rows' predictors by 1 in root mean square
+
+
+def end_of_infinite(maximum: Maximum, quantity: Objective, sign: int, z: float) -> Array | None:
+    """Return the parameters at the end of a linear quantity's interval, or None if this method does not find it.
+
+    `sign` is the side of that end, and so the opposite of the estimate's.
+    """
+    assert maximum.separation
+    gradient = quantity.evaluate(maximum.x, 1).gradient
+    held = maximum.separation.given(gradient)
+    if not held.returning.size:
+        return None
+    outward = sign * held.toward_limit / (gradient @ held.toward_limit)
+    to_limit = _CERTAIN_MARGIN * held.direction
+    start = _near_cutoff(maximum, maximum.x + to_limit, outward, z)
+    factor = None if start is None else _whitening(maximum, start, held.returning)
+    if start is None or factor is None:
+        return None
+    end = end_by_gradients(Region(maximum.objective, maximum.value, start.x, factor), quantity, sign, z, reach=0.0)
+    if end is None or not abs(maximum.objective.evaluate(end.x, 1).gradient @ to_limit) < _STILL_CERTAIN:
+        return None
+    return end.x
+
+
+def _near_cutoff(maximum: Maximum, x: Array, outward: Array, z: float) -> Point | None:
+    """Return a point on the line through x at which the deviance is about z².
+
+    The deviance grows about exponentially, so Newton's method is applied to its logarithm.
+    """
+    for _ in range(_MOST_STEPS):
+        point = maximum.objective.evaluate(x, 1)
+        if not point.finite:
+            return None
+        fall, slope = maximum.value - point.value, -point.gradient @ outward
+        step = _LONGEST_STEP
+        if fall > maximum.noise and slope > 0:
+            excess = np.log(2 * fall / z**2)
+            if abs(excess) < _NEAR_CUTOFF:
+                return point
+            step = np.clip(-excess * fall / slope, -_LONGEST_STEP, _LONGEST_STEP)
+        x = x + step * outward
+    return None
+
+
+def _whitening(maximum: Maximum, start: Point, returning: Array) -> Array | None:
+    """Return the remaining rows' covariance factor, joined by those directions and made conjugate to them.
+
+    The information along each comes from a difference of gradients. The result is None unless all are curved.
+    """
+    moves = _DIFFERENCE_STEP * returning
+    falls = np.array([start.gradient - maximum.objective.evaluate(start.x + move, 1).gradient for move in moves.T])
+    if not np.isfinite(falls).all():
+        return None
+    curvature = Curvature(falls @ moves)
+    if curvature.is_flat.any() or curvature.is_saddle:
+        return None
+    remaining = maximum.covariance_factor
+    conjugate = remaining - moves @ (curvature.covariance @ (falls @ remaining))
+    return np.column_stack([conjugate, moves @ curvature.covariance_factor])
