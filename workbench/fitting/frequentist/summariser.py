@@ -360,6 +360,8 @@ class Summariser(WaldSummariser):
     def _with_likelihood_intervals(self, record: Estimate, estimate: PointEstimate, profiled: bool) -> Estimate:
         if profiled and self.is_profiled(estimate):
             record = updated(record, profile=_as_recorded(self.profile(estimate, self.confidence_level)))
+        elif self.options.profile and estimate in self.nuisance:
+            record = updated(record, profile=None)
         exact = self._exact(estimate) if self._has_standard_error(estimate) else None
         reml = self.small_samples.by_reml(estimate, self.confidence_level)
         has_reml_interval = reml is not None and reml.interval is not None
