@@ -105,7 +105,7 @@ def test_a_random_walk_has_the_posterior_the_evidence_and_the_loo_of_a_sum_over_
 
 
 def test_a_gev_on_which_nuts_diverges_has_the_posterior_of_a_sum_over_a_grid(monkeypatch):
-    monkeypatch.setattr("workbench.fitting.bayesian.sampler_choice.independence_metropolis", lambda *_: None)
+    monkeypatch.setattr("workbench.fitting.bayesian.sampler_choice.independence_metropolis", lambda *_, **__: None)
     y = stats.genextreme.rvs(0.3, size=30, random_state=3)
 
     def logp(value, scale, shape):  # It is NaN outside the support.

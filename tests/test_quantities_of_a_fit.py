@@ -1,5 +1,7 @@
 """What a loop around `fit` needs: estimates to pool, chosen profiles, and quantities under a pooled uncertainty."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,8 +60,9 @@ def test_a_contrast_is_summarised_under_any_uncertainty():
 
 
 def test_a_mean_is_summarised_under_any_uncertainty():
-    regression, model, summariser = by_hand("y ~ arm", [-1.0, 0.5], [0.3, 0.4])
-    surface = MeanSurface(regression, model, regression.targets, summariser)
+    *_, summariser = by_hand("y ~ arm", [-1.0, 0.5], [0.3, 0.4])
+    fitted = fit(declared("y ~ arm"), OPTIONS)
+    surface = MeanSurface(replace(fitted, mle=replace(fitted.mle, summariser=summariser)))
     log_odds, errors = np.array([-1.0, -0.5]), np.array([0.3, 0.5])
     (curve,) = curves_of(surface)
     assert curve.mean == approx(expit(log_odds))

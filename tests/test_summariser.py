@@ -68,8 +68,8 @@ def test_a_sandwich_is_reported_only_where_it_is_in_use(use, kind, reason, stret
     assert estimate.se_robust == approx(2 * SE_OF_DIFFERENCE)
     assert (estimate.reported.kind, estimate.reported.reason) == (kind, reason)
     assert estimate.reported.interval[1] == approx(1 + T_8 * stretch * SE_OF_DIFFERENCE)
-    test = summariser.with_reported_test(p_value_results.Test(statistic=5, df=1, p=0.03), lambda uncertainty: 0.2)
-    assert test.reported.p == (0.2 if use else 0.03)
+    test = summariser.with_reported_test(p_value_results.Test(statistic=5, df=1, p=0.03), lambda uncertainty: 2.0)
+    assert test.reported.p == approx(stats.f.sf(2, 1, 8) if use else 0.03)
 
 
 REML = RemlEstimate(estimate=1.1, interval=(0.3, 1.9))
