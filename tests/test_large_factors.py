@@ -79,6 +79,18 @@ def test_an_empty_reference_gives_every_level_its_lower_end(no_walks):
         assert parameters[f"factor(site)[T.{site}]"].profile == pytest.approx((lower, np.inf), abs=1e-6)
 
 
+def test_a_full_site_against_an_empty_reference_brings_back_the_rows_of_both(no_walks):
+    sizes, events = np.full(55, 6), np.full(55, 2)
+    sizes[[0, 4]], events[[0, 4]] = (3, 40), (0, 40)
+    table = pd.DataFrame({"events": events, "others": sizes - events, "site": np.arange(55)})
+    request = Request(("cbind(events, others) ~ factor(site)",), families=("binomial",))
+    fitted = fit(plan(as_table(table), request).declarations[0], Options(sample=False))
+    low, high = fitted.mle.record.parameters["factor(site)[T.4]"].profile
+    intercepts = np.linspace(-10, 10, 200_001)
+    logliks = 3 * stats.logistic.logsf(intercepts) + 40 * stats.logistic.logcdf(intercepts + low)
+    assert (-2 * logliks.max(), high) == (pytest.approx(CUTOFF, abs=1e-5), np.inf)
+
+
 def test_a_slope_beside_empty_sites_is_profiled_and_tested_on_the_other_rows(no_walks):
     table = counts_at(60, [5, 9])
     run = wb.regress(table, "y ~ x + factor(site)", family="poisson", sample=False)

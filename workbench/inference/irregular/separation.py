@@ -115,6 +115,7 @@ class Separation:
         still = self.margins[is_separated]
         onward *= np.max(still @ self._direction_in_space / (still @ onward), initial=0.0)
         returning = orth(self.margins[~is_separated].T, LEAST_MARGIN)
+        onward -= returning @ (onward @ returning)  # what the linear programmes' tolerance let through
         toward_limit = returning @ (self._direction_in_space @ returning)
         return HeldSeparation(self.space @ onward, self.space @ returning, self.space @ toward_limit)
 

@@ -7,6 +7,8 @@ the few that move the rows which return. It starts where those few alone take th
 """
 
 import numpy as np
+from scipy.linalg import null_space
+from scipy.optimize import minimize
 
 from workbench.common.arrays import Array
 from workbench.inference.mle.maximum import Maximum
@@ -18,6 +20,7 @@ _CERTAIN_MARGIN = 40.0  # at which the other separated rows are left
 _STILL_CERTAIN = 1e-7  # the most that the log-likelihood may rise, to first order, as they go as far again
 _MOST_STEPS = 30  # toward the start
 _NEAR_CUTOFF = 0.1  # the log of the ratio of the start's deviance to z²
+_BALANCED = 0.05  # a slope of the log of the deviance
 _LONGEST_STEP = 10.0  # in the coefficient's own units
 _DIFFERENCE_STEP = 1e-5  # of a direction that moves the rows' predictors by 1 in root mean square
 
@@ -35,6 +38,10 @@ def end_of_infinite(maximum: Maximum, quantity: Objective, sign: int, z: float) 
     outward = sign * held.toward_limit / (gradient @ held.toward_limit)
     to_limit = _CERTAIN_MARGIN * held.direction
     start = _near_cutoff(maximum, maximum.x + to_limit, outward, z)
+    if start is not None and held.returning.shape[1] > 1:
+        slopes = gradient @ held.returning
+        across = held.returning @ null_space(slopes[None]) / np.linalg.norm(slopes)
+        start = _near_cutoff(maximum, _balanced(maximum, start.x, across), outward, z)
     factor = None if start is None else _whitening(maximum, start, held.returning)
     if start is None or factor is None:
         return None
@@ -62,6 +69,20 @@ def _near_cutoff(maximum: Maximum, x: Array, outward: Array, z: float) -> Point 
             step = np.clip(-excess * fall / slope, -_LONGEST_STEP, _LONGEST_STEP)
         x = x + step * outward
     return None
+
+
+def _balanced(maximum: Maximum, x: Array, across: Array) -> Array:
+    """Return about the best point in these directions from x, which trade some returning rows against others.
+
+    A site in which all have the event, held against a reference in which none has, brings back the rows of both.
+    """
+
+    def log_fall(position: Array) -> tuple[float, Array]:
+        point = maximum.objective.evaluate(x + across @ position, 1)
+        fall = max(maximum.value - point.value, maximum.noise)
+        return float(np.log(fall)), -point.gradient @ across / fall
+
+    return np.asarray(x + across @ minimize(log_fall, np.zeros(across.shape[1]), jac=True, tol=_BALANCED).x)
 
 
 def _whitening(maximum: Maximum, start: Point, returning: Array) -> Array | None:

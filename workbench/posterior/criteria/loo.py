@@ -282,6 +282,8 @@ def _elpd_by_refitting(model: CompiledModel, start: Array, rows: Array, seed: in
 
     units = model.units
     with_all = log_evidence(units.counts.copy(), 0)
+    if np.isnan(with_all):  # as among hundreds of sparse levels, where no refit would fare better
+        return np.full(len(rows), np.nan)
     return np.array([with_all - log_evidence(units.weights_without_observation(row), row + 1) for row in rows])
 
 
