@@ -11,9 +11,9 @@ from contextlib import contextmanager
 import numpy as np
 
 
-def simulated(family, rows, columns=20):
+def simulated(family, rows, columns=20, seed=1):
     """The first column is the intercept's, and the others correlate at a half. A logit has one event in six."""
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(seed)
     x = rng.standard_normal((rows, columns))
     for part in np.array_split(x, 1 + rows // 100_000):
         part[:] = np.sqrt(0.5) * (part + part[:, :1])
@@ -80,6 +80,49 @@ def glum_mle(family, rows):
         return {"estimate": list(fit.coef_), "se": list(fit.std_errors(x, y, robust=False, dispersion=1))}
 
     return timed(work, family, rows)
+
+
+def workbench_folder(folder):
+    """The time is up to the maximum and its standard errors, without the tests of terms that follow."""
+    from pathlib import Path
+
+    from workbench.analysis.table_reading import plan_on
+    from workbench.common.progress import Progress
+    from workbench.fitting.fit import read_model
+    from workbench.fitting.partitioned.partitioned_fit import fit_partitions
+    from workbench.options import Options, Request
+    from workbench.resampling.tasks import workers
+
+    began, options = time.perf_counter(), Options(sample=False, profile=False)
+    planned, _, table = plan_on(Path(folder), None, Request(("y ~ .",)), options, Progress())
+    with workers(None, None) as team:
+        fit = fit_partitions(read_model(planned.declarations[0], options), table, options, team, Progress())
+    return {
+        "seconds": time.perf_counter() - began,
+        "estimate": [entry.estimate for entry in fit.mle.record.parameters.values()],
+    }
+
+
+def dask_glm_folder(folder):
+    """By its Newton's method, with a block for each file. It gives no standard errors."""
+    from pathlib import Path
+
+    import dask
+    import dask.array as da
+    import pyarrow.parquet
+    from dask_glm.algorithms import newton
+
+    def block(file):
+        table = pyarrow.parquet.read_table(file, use_threads=False)
+        return np.array([np.ones(len(table)), *(column.to_numpy() for column in table.columns)], float).T
+
+    began, blocks = time.perf_counter(), []
+    for file in sorted(Path(folder).iterdir()):
+        footer = pyarrow.parquet.read_metadata(file)
+        blocks.append(da.from_delayed(dask.delayed(block)(file), (footer.num_rows, footer.num_columns + 1), float))
+    table = da.concatenate(blocks)
+    estimates = newton(table[:, :-1], table[:, -1])
+    return {"seconds": time.perf_counter() - began, "estimate": list(np.asarray(estimates))}
 
 
 def workbench_posterior(rows):

@@ -4,6 +4,7 @@
 
 A name is that of a function in `BENCHMARKS`. `latent` may be narrowed to a model, or to a model at one size, as in
 `latent:bym2` and `latent:bym2:10`. `any_model` may be narrowed to some models, as in `any_model:arma:garch`.
+`partitions` writes 16 GB of files, and `partitions:10` a tenth of that.
 
 It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal, nnet and mice. Run it on a machine
 that is otherwise idle.
@@ -352,25 +353,27 @@ def sites(scratch):
         )
 
 
+def as_table(x, y):
+    return pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=y)
+
+
+def whole_command(title, path, scratch):
+    output, seconds, memory = process(WORKBENCH, "fit", path, "y ~ .", "--json", "--out", scratch / "run")
+    found, size = json.loads(output)["models"][0]["posterior"], (scratch / "run" / "report.html").stat().st_size
+    lacks_loo = found["elpd_loo"] is None and not path.is_dir()
+    missed.extend([title] * (found["status"] != "ok" or lacks_loo or memory > 4 * GIB or size > 5e6))
+    print(
+        f"| {title} | {seconds:.0f} s | {memory / GIB:.1f} GiB | {size / 1e6:.1f} MB | {found['method']} | "
+        f"{found['ess']:,.0f} |",
+        flush=True,
+    )
+
+
 def growth(scratch):
     def fit(title, table):
         table.to_parquet(scratch / "table.parquet")
         del table
-        output, seconds, memory = process(
-            WORKBENCH, "fit", scratch / "table.parquet", "y ~ .", "--json", "--out", scratch / "run"
-        )
-        found, size = json.loads(output)["models"][0]["posterior"], (scratch / "run" / "report.html").stat().st_size
-        missed.extend(
-            [title] * (found["status"] != "ok" or found["elpd_loo"] is None or memory > 8 * GIB or size > 5e6)
-        )
-        print(
-            f"| {title} | {seconds:.0f} s | {memory / GIB:.1f} GiB | {size / 1e6:.1f} MB | {found['method']} | "
-            f"{found['ess']:,.0f} |",
-            flush=True,
-        )
-
-    def as_table(x, y):
-        return pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=y)
+        whole_command(title, scratch / "table.parquet", scratch)
 
     print(
         "\n| `workbench fit`, logit, from Parquet | Time | Peak memory | Report | Sampler | Least ESS "
@@ -380,6 +383,25 @@ def growth(scratch):
         fit(f"{rows:,} × 20", as_table(*simulated("logit", rows, 21)))
     sites = np.char.add("site ", np.random.default_rng(2).integers(500, size=100_000).astype(str))
     fit("100,000 × 3, and a factor of 500 levels", as_table(*simulated("logit", 100_000, 4)).assign(site=sites))
+
+
+def partitions(scratch, millions=100):
+    folder = scratch / "registry"
+    folder.mkdir()
+    for number in range(int(millions)):
+        as_table(*simulated("logit", 1_000_000, 21, seed=number)).to_parquet(folder / f"part-{number:04}.parquet")
+    ours, peer = (contender(f"{name}_folder", folder) for name in ("workbench", "dask_glm"))
+    gap = np.abs(np.divide(ours["estimate"], peer["estimate"]) - 1).max()
+    row(
+        f"MLE and SEs, logit, {millions},000,000 × 20 in Parquet files",
+        f"{ours['seconds']:.0f} s, {ours['memory'] / GIB:.1f} GiB",
+        f"dask-glm {peer['seconds']:.0f} s, {peer['memory'] / GIB:.1f} GiB",
+        peer["seconds"] / ours["seconds"],
+        5,
+        f"estimates to {gap:.0e}",
+        gap < 1e-8,
+    )
+    whole_command(f"{millions},000,000 × 20, in partitions", folder, scratch)
 
 
 def any_model(scratch, *only_names):
@@ -454,7 +476,7 @@ BENCHMARKS = {
     work.__name__: work
     for work in (
         *(measles, mle, profiles, posterior, hierarchies, latent),
-        *(refits, groups, outcomes, imputation, start, growth, sites, any_model),
+        *(refits, groups, outcomes, imputation, start, growth, partitions, sites, any_model),
     )
 }
 

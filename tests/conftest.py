@@ -1,7 +1,9 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,6 +33,28 @@ def call(*arguments, cwd):
 def command(tmp_path):
     """The real command, in an empty folder."""
     return lambda *arguments: call(*arguments, cwd=tmp_path)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real Dask scheduler on loopback, with two workers' processes."""
+    from distributed import Client
+
+    def start(*arguments):
+        on_loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        words = [sys.executable, "-m", "dask", *arguments, *on_loopback, "--scheduler-file", "scheduler.json"]
+        return subprocess.Popen(words, cwd=tmp_path, stderr=subprocess.DEVNULL)
+
+    scheduler = start("scheduler", "--port", "0")
+    workers = [start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)]
+    try:
+        with Client(scheduler_file=tmp_path / "scheduler.json", timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield SimpleNamespace(address=json.loads((tmp_path / "scheduler.json").read_text())["address"], workers=workers)
+    finally:
+        for process in (scheduler, *workers):
+            process.kill()
+            process.wait()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The shortcuts that a large table takes, each against the long way or another tool."""
 
 import io
+import re
 import time
 
 import numpy as np
@@ -16,9 +17,13 @@ from scipy import special, stats
 
 import workbench as wb
 from workbench.cli import progress_bars
+from workbench.data import as_table
+from workbench.fitting.fit import fit
+from workbench.formula.plan import plan
 from workbench.likelihood.rowwise.special import log_gamma
 from workbench.likelihood.rowwise.taylor import Expansion
 from workbench.likelihood.term import Point
+from workbench.options import Options, Request
 from workbench.posterior.importance_weights import pareto_smoothed_rows
 
 
@@ -94,7 +99,22 @@ def test_a_long_stage_shows_in_a_redirected_log(monkeypatch):
         advance(1)
         for _ in range(3000):
             time.sleep(0.01 * (not log.getvalue()))
-    assert log.getvalue().startswith("Sampling: 25% after ")
+    assert re.match(r"Sampling: 25% after \d+ s, with about \d+ s left", log.getvalue())
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_long_run_shows_its_mle_first_and_names_what_would_shorten_it(is_long, monkeypatch):
+    for name in ("_LONG_RUN", "_LONG_WORK"):
+        monkeypatch.setattr(progress_bars, name, -1 if is_long else 1e6)
+    progress, log = progress_bars.Bars(), io.StringIO()
+    progress.console = Console(file=log)
+    planned = plan(as_table(pd.DataFrame({"y": [1] * 100 + [0] * 300})), Request(("y ~ 1",)))
+    fit(planned.declarations[0], Options(), progress)
+    lines = [line for line in log.getvalue().splitlines() if not line.endswith("…")]
+    assert len(lines) == (3 if is_long else 0)
+    if is_long:
+        assert f"the MLE is Intercept = {np.log(1 / 3):.6g}." in lines[0]
+        assert "--no-profile" in lines[1] and "--no-sample" in lines[2]
 
 
 def test_a_second_mode_that_rests_on_a_few_rows_is_found():

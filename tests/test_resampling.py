@@ -1,6 +1,5 @@
 """The bootstrap and simulation against statsmodels and exact sums; then the same numbers on any workers."""
 
-import json
 import os
 import runpy
 import signal
@@ -123,23 +122,7 @@ def test_one_core_and_two_give_the_same_numbers():
     assert refits(jobs=1) == refits(jobs=2)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path):
-    def start(*arguments):
-        command = [
-            sys.executable,
-            "-m",
-            "dask",
-            *arguments,
-            "--host",
-            "127.0.0.1",
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
-        return subprocess.Popen(
-            [*command, "--scheduler-file", "scheduler.json"], cwd=tmp_path, stderr=subprocess.DEVNULL
-        )
-
+def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(cluster):
     class KillsAWorkerHalfWay(Progress):
         @contextmanager
         def stage(self, description, total=None):
@@ -148,26 +131,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path):
             def advance(amount):
                 done.append(amount)
                 if "negativebinomial]: 120" in description and sum(done) >= total / 2:
-                    processes[1].kill()
+                    cluster.workers[0].kill()
 
             yield advance
 
-    from distributed import Client
-
-    processes = [
-        start("scheduler", "--port", "0"),
-        *(start("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)),
-    ]
-    try:
-        with Client(scheduler_file=tmp_path / "scheduler.json", timeout=60, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-        address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
-        assert refits(KillsAWorkerHalfWay(), scheduler=address) == refits(jobs=1)
-        assert processes[1].wait(10) == -signal.SIGKILL
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    assert refits(KillsAWorkerHalfWay(), scheduler=cluster.address) == refits(jobs=1)
+    assert cluster.workers[0].wait(10) == -signal.SIGKILL
 
 
 def test_local_workers_open_no_port_and_an_interrupt_ends_them(tmp_path):

@@ -102,7 +102,7 @@ def test_a_frequency_enters_the_meat_once_and_a_cluster_sums_its_scores_first(no
     clustered = replace(normal_mean, clusters=WARDS)
     assert meat_at_zero(clustered) == approx(3 / 2 * (1.0**2 + 5.0**2 + 6.0**2))
     assert (normal_mean.units.degrees_of_freedom, clustered.units.degrees_of_freedom) == (np.inf, 2)
-    assert normal_mean.cluster_sizes() is None and clustered.cluster_sizes().tolist() == [2, 4, 5]
+    assert normal_mean.cluster_count is None and clustered.cluster_count == (3, (2 + 4 + 5) ** 2 / (4 + 16 + 25))
 
 
 def test_independent_scores_are_those_of_single_observations(normal_mean):

@@ -13,12 +13,12 @@ import pandas as pd
 import pymc as pm
 
 from workbench.analysis.study import Setting, analyse
+from workbench.analysis.table_reading import plan_on
 from workbench.common.errors import InputError, suggestion
+from workbench.common.progress import Progress
 from workbench.common.signatures import show_keywords
 from workbench.common.turns import in_turn
 from workbench.common.value_checks import WholeNumber
-from workbench.data import as_table
-from workbench.formula.plan import plan
 from workbench.graph.declaration import declarations_of
 from workbench.options import DeclaredOption, Options, Request, declared_options, options_from, request_from
 from workbench.run import Run
@@ -150,7 +150,7 @@ def regress(data: pd.DataFrame | str | PathLike[str], *formulas: str, **options:
     Parameters
     ----------
     data : pandas.DataFrame or path
-        The table, or a file that holds it.
+        The table, or a file or a folder of Parquet files that holds it.
     *formulas : str
         One or more formulas, such as "died ~ age + arm".
     {options}
@@ -178,5 +178,6 @@ def regress(data: pd.DataFrame | str | PathLike[str], *formulas: str, **options:
     _refuse_unknown(options, _OF_FORMULAS)
     chosen = options_from(options)
     request = request_from(formulas, options)
-    planned = plan(as_table(data), request)
-    return Run(analyse(planned.declarations, Setting.of_plan(planned, request), chosen, completion=planned.completion))
+    planned, _, partitioned = plan_on(data, None, request, chosen, Progress())
+    setting = Setting.of_plan(planned, request)
+    return Run(analyse(planned.declarations, setting, chosen, completion=planned.completion, partitioned=partitioned))

@@ -180,7 +180,7 @@ class Options:
         Option(
             "--jobs",
             "N",
-            help="Local workers for imputations, and the refits of validate and simulate. Default: all cores.",
+            help="Local workers for refits, imputations and the partitions of a large table. Default: all cores.",
             check=WholeNumber(1, 256),
             is_saved=False,
         ),

@@ -3,7 +3,7 @@
 The docstrings here are the reference in docs/python.md. Their examples continue from those in api.py.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from workbench.analysis.study import Analysis
     from workbench.data import Table
-    from workbench.prediction.choice import Chosen
+    from workbench.prediction.choice import Chosen, Predictor
     from workbench.report.export.paper import Validations
     from workbench.scored_cohort import ScoredCohort
 
@@ -341,13 +341,46 @@ class Run:
         >>> print(run.predict(pd.DataFrame({"arm": ["a", "b"]}))["mean"].round(3).tolist())
         [0.3, 0.15]
         """
-        from workbench.prediction.choice import predict
-
-        chosen = self._chosen(model, study, fitted_data, time)
-        frame, notes = predict(chosen, data, lambda: self._source.draws(chosen.model.name, DrawRequest.named(())))
+        frame, notes, notes_on_rows = self._predictor(model, study, fitted_data, time).predict(data)
         frame.index = getattr(data, "axes", [frame.index])[0]  # a DataFrame's rows keep their index
-        frame.attrs["notes"] = notes
+        frame.attrs["notes"] = [*notes, *notes_on_rows]
         return frame
+
+    def predict_in_parts(
+        self,
+        data: str | PathLike[str],
+        model: str | None = None,
+        *,
+        sheet: str | None = None,
+        study: str | PathLike[str] | None = None,
+        fitted_data: "pd.DataFrame | str | PathLike[str] | None" = None,
+        time: float | None = None,
+    ) -> "Iterator[pd.DataFrame]":
+        """Predict a file or a folder a part at a time, so that a Parquet table may be larger than memory.
+
+        Parameters
+        ----------
+        data : path
+            The new rows. Only a large Parquet table has more than one part.
+        sheet : str, optional
+            A workbook's sheet.
+        model, study, fitted_data, time : optional
+            As for `predict`.
+
+        Returns
+        -------
+        iterator of pandas.DataFrame
+            What `predict` gives for each part, in order. The index counts the rows of the whole table, and each part
+            has the notes that no earlier one had.
+
+        Raises
+        ------
+        InputError
+            As `predict` does, once it reaches the part that is at fault.
+        """
+        from workbench.prediction.in_parts import predictions_in_parts
+
+        return predictions_in_parts(self._predictor(model, study, fitted_data, time), Path(data), sheet)
 
     @in_turn
     def validate(
@@ -396,6 +429,15 @@ class Run:
         chosen = self._chosen(model, study, fitted_data, time)
         scores = validate(chosen, data, weights, truth_of(case_control, "case_control"))
         return ScoredCohort(scores, self._files.results)
+
+    @in_turn
+    def _predictor(
+        self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any, time: float | None
+    ) -> "Predictor":
+        from workbench.prediction.choice import Predictor
+
+        chosen = self._chosen(model, study, fitted_data, time)
+        return Predictor(chosen, lambda: self._source.draws(chosen.model.name, DrawRequest.named(())))
 
     def _chosen(
         self, model: str | None, study: str | PathLike[str] | None, fitted_data: Any, time: float | None

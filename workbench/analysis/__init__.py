@@ -1,6 +1,7 @@
 """This package sets the order of the work on a run, from reading its models to comparing them. It has no statistic.
 
 study              the whole run; start here
+table_reading      a request's table, read whole or in partitions
 completed_tables   the tables of --impute and --imputed
 model_record       what results.json says of one fitted model
 fit_checks         its checks of fit

@@ -14,10 +14,10 @@ def checks_over_tables(fit: Fit) -> Checks | None:
     """Return the checks that suit the model's outcome, or None if it has no maximum."""
     if fit.mle.maximum is None:
         return None
-    maxima = ((table, table.mle.maximum) for table in fit.tables[:_MOST_CHECKED_TABLES])
+    maxima = ((table, table.mle.maximum) for table in fit.in_memory.tables[:_MOST_CHECKED_TABLES])
     return averaged([regression_checks(table, at) or checks_of(at, table.has_groups) for table, at in maxima if at])
 
 
 def residuals_over_tables(fit: Fit) -> Residuals | None:
     """Return the test of the quantile residuals, if the model has them."""
-    return averaged([residuals_of(table, fit.options.seed) for table in fit.tables[:_MOST_CHECKED_TABLES]])
+    return averaged([residuals_of(table, fit.options.seed) for table in fit.in_memory.tables[:_MOST_CHECKED_TABLES]])

@@ -14,20 +14,26 @@ from workbench.diagnostics.fit.laplace_check import laplace_check
 from workbench.diagnostics.remarks import incidental_of, missing_outcomes, notes_of, repeats_of
 from workbench.fitting.derived.derive import read_derivations, with_pending_names
 from workbench.fitting.fit import Fit
+from workbench.fitting.partitioned.partitioned_fit import PartitionedFit
 from workbench.formula.regression import Regression
+from workbench.quantities.counts import UnitCounter
 from workbench.quantities.group_effects import group_effects
-from workbench.quantities.regression_summary import regression_result
+from workbench.quantities.predictors import Predictors
+from workbench.quantities.regression_summary import coefficients_result, regression_result
 from workbench.quantities.unit_classes import discrete_latents
+from workbench.quantities.whole_counts import with_whole_counts, with_whole_events
 from workbench.results.answer_quantities import MOST_QUANTITIES
 from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import ModelResult
+from workbench.results.records.regression_results import RegressionResult
 
 
 def model_record(fit: Fit, progress: Progress) -> ModelResult:
     """Return all that the results say of a model by itself. A step that breaks is left out, and noted in its faults."""
     record = _with_checks(_description(fit), fit)
-    with progress.stage(f"{fit.name}: influential rows"):
-        record = extended(record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit)))
+    if not fit.model.kind.is_partitioned:  # a few rows of a sample decide nothing
+        with progress.stage(f"{fit.name}: influential rows"):
+            record = extended(record, influence=fit.faults.attempt("the influential rows", partial(influence_of, fit)))
     if fit.graph.discrete_ranges:
         classes = fit.faults.attempt("each unit's class", partial(discrete_latents, fit, fit.options.level))
         record = extended(record, discrete=classes)
@@ -72,8 +78,14 @@ def _with_checks(record: ModelResult, fit: Fit) -> ModelResult:
     attempt = fit.faults.attempt
     maximum = fit.mle.maximum
     checks = attempt("the checks of fit", partial(checks_over_tables, fit))
+    if isinstance(fit, PartitionedFit):
+        checks = with_whole_events(checks, fit)
     residuals = attempt("the quantile residuals", partial(residuals_over_tables, fit))
-    incidental = attempt("how many rows each parameter has", partial(incidental_of, fit)) if maximum else None
+    incidental = (
+        attempt("how many rows each parameter has", partial(incidental_of, fit))
+        if maximum and not fit.model.kind.is_partitioned
+        else None
+    )
     return extended(record, checks=checks, residuals=residuals, incidental=incidental)
 
 
@@ -90,7 +102,7 @@ def _with_groups(record: ModelResult, fit: Fit) -> ModelResult:
 
 
 def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> ModelResult:
-    result = fit.faults.attempt("the terms' tests and effects", partial(regression_result, fit, regression))
+    result = fit.faults.attempt("the terms' tests and effects", partial(_regression_result, fit, regression))
     if result and regression.question.by:
         analyses = fit.faults.attempt("the subgroup analysis", partial(subgroup_analyses, fit, result))
         result = extended(result, subgroup_analyses=analyses or ())
@@ -102,6 +114,15 @@ def _with_regression(record: ModelResult, fit: Fit, regression: Regression) -> M
         result = extended(result, complete_cases=plain)
     record = updated(record, default_priors=regression.has_default_priors)
     return extended(record, regression=result).with_withheld_effects()
+
+
+def _regression_result(fit: Fit, regression: Regression) -> RegressionResult:
+    if not isinstance(fit, PartitionedFit):
+        return regression_result(fit, regression)
+    if fit.restricted_fits:
+        with fit.restricted_fits.gathering():  # a trial run shows which tests are wanted, so that they share passes
+            coefficients_result(fit, regression, UnitCounter(regression), Predictors(fit, regression))
+    return with_whole_counts(regression_result(fit, regression), fit)
 
 
 def _with_arrays(record: ModelResult, fit: Fit) -> ModelResult:

@@ -19,6 +19,7 @@ from workbench.diagnostics.pictures.live_priors import live_priors
 from workbench.diagnostics.pictures.parameter_curves import parameter_curves
 from workbench.diagnostics.pictures.search_pictures import chances, search_path, separation_plot
 from workbench.fitting.fit import Fit
+from workbench.fitting.partitioned.partitioned_fit import PartitionedFit
 from workbench.formula.meaning.regression_equations import regression_equations
 from workbench.graph.pytensor_modes import interpreting
 from workbench.quantities.calculator import calculator
@@ -28,6 +29,7 @@ from workbench.quantities.fitted_equation import fitted_equation
 from workbench.quantities.mean_surface import MeanSurface, curves_of
 from workbench.quantities.ratio_curves import ratio_curves
 from workbench.quantities.survival_curves import survival_plot
+from workbench.quantities.whole_counts import whole_tally
 from workbench.results.records.base import extended
 from workbench.results.records.equations import Equation
 from workbench.results.records.model_results import ModelResult
@@ -62,7 +64,7 @@ def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> 
     if prominence.is_pictured:
         data = _with_main_figures(data, fit, prominence.has_calculator, faults)
         data = _with_special_figures(data, fit, faults)
-    # Under weights another prior would need another rescaling, and after imputation another posterior in each table.
+    # Another prior would need another rescaling under weights, or another posterior in each table, or further passes.
     if prominence.is_pictured and _has_one_likelihood(fit):
         work = partial(live_priors, fit, record, prominence.most_priors, prominence.dragged_priors)
         data = extended(data, live_priors=faults.attempt("the prior to drag", work) or ())
@@ -70,7 +72,7 @@ def model_report_data(fit: Fit, record: ModelResult, prominence: Prominence) -> 
 
 
 def _has_one_likelihood(fit: Fit) -> bool:
-    return not fit.model.weighting and len(fit.tables) == 1
+    return not fit.model.weighting and len(fit.tables) == 1 and not fit.model.kind.is_partitioned
 
 
 def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, faults: Faults) -> ModelReportData:
@@ -86,7 +88,8 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     if maximum:
         if len(maximum.x) and not maximum.held.size and _has_one_likelihood(fit):
             search = attempt("the search's path", partial(search_path, maximum))
-        separation = attempt("the figure of separation", partial(separation_plot, maximum))
+        if not fit.model.kind.is_partitioned:
+            separation = attempt("the figure of separation", partial(separation_plot, maximum))
     return ModelReportData(
         equations=data.equations,
         curves=curves or (),
@@ -103,10 +106,10 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
 def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> ModelReportData:
     """Return the data with those of the remaining figures that apply to this model."""
     attempt = faults.attempt
-    maximum = fit.mle.maximum if len(fit.tables) == 1 else None
+    maximum = fit.mle.maximum if fit.representative is fit else None
     return extended(
         data,
-        survival=attempt("the survival curves", partial(survival_plot, fit)),
+        survival=attempt("the survival curves", partial(survival_plot, fit.in_memory)),
         ratio_curves=attempt("the curves against their references", partial(ratio_curves, fit)) or (),
         drifts=attempt("the hazard ratios over time", partial(_drifts, fit.representative, fit.options.level)) or (),
         residuals=attempt("the quantile residuals", partial(residual_curve, fit.representative, fit.options.seed)),
@@ -117,11 +120,15 @@ def _with_special_figures(data: ModelReportData, fit: Fit, faults: Faults) -> Mo
 def with_export_tables(data: ModelReportData, fit: Fit, crude_fits: CrudeFits, may_fit: bool) -> ModelReportData:
     """Return a model's report data with what only an export shows: its counts, crude estimates and equation."""
     faults = Faults()
-    crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, crude_fits, may_fit)))
+    counts = tally(fit.regression, UnitCounter(fit.regression)) if fit.regression else None
+    if isinstance(fit, PartitionedFit):  # each crude estimate would need passes of its own
+        crude, counts = None, counts and whole_tally(fit, counts)
+    else:
+        crude = faults.attempt("the crude estimates", lambda: dict(crude_estimates(fit, crude_fits, may_fit)))
     return extended(
         data,
         crude=crude or {},
-        tally=tally(fit.regression, UnitCounter(fit.regression)) if fit.regression else None,
+        tally=counts,
         fitted_equation=faults.attempt("the full equation", partial(fitted_equation, fit)),
         crude_faults=tuple(faults.messages),
     )

@@ -26,9 +26,11 @@ from workbench.diagnostics.refits import with_refits
 from workbench.fitting.derived.derive import check_all_derived, read_derivations, with_pending_names
 from workbench.fitting.fit import Fit, fit_graph, read_model
 from workbench.fitting.frequentist.mle_fit import MleFit, canonical_optimizer
+from workbench.fitting.partitioned.partitioned_fit import fit_partitions
 from workbench.fitting.pooled.pooled_fit import fit_tables
 from workbench.formula.builder import regression_of
 from workbench.formula.missing_values.to_impute import ToImpute
+from workbench.formula.partitions.partitioned_plan import PartitionedTable
 from workbench.formula.plan import Completion, Plan
 from workbench.graph.declaration import Declaration
 from workbench.graph.reading.model_graph import ModelGraph
@@ -134,7 +136,9 @@ class Analysis:
                 if name in pictured:
                     models[index] = with_export_tables(models[index], self.fits[name], crude_fits, may_fit)
             if fits:
-                work = partial(characteristics, fits[0], self.fits.values(), self.setting.table, self.setting.left_out)
+                work = partial(
+                    characteristics, fits[0].in_memory, self.fits.values(), self.setting.table, self.setting.left_out
+                )
                 described = Faults().attempt("the rows' characteristics", work)
         return extended(report_data, models=tuple(models), characteristics=described)
 
@@ -189,8 +193,12 @@ def analyse(
     options: Options,
     progress: Progress | None = None,
     completion: Completion | None = None,
+    partitioned: PartitionedTable | None = None,
 ) -> Analysis:
-    """Fit these models and compare them. With a plan's `completion`, each is fitted to several completed tables.
+    """Fit these models and compare them.
+
+    With a plan's `completion`, each is fitted to several completed tables. With a `partitioned` table, they were
+    declared on its sample, and each is fitted to the whole.
 
     Raises
     ------
@@ -205,13 +213,22 @@ def analyse(
     derivations = read_derivations(options.derive)
     if completion:
         check_options(completion, options)
-    with repeatable_numerics(), _workers(options, completion) as workers:
+    with (
+        repeatable_numerics(),
+        _workers(options, isinstance(completion, ToImpute) or partitioned is not None) as workers,
+    ):
         with progress.stage("Reading the models"):
             readings = _read_all(declarations, options)
         graphs = {name: graph for name, graph in readings.items() if isinstance(graph, ModelGraph)}
         check_all_derived(derivations, [with_pending_names(graph, derivations) for graph in graphs.values()])
         tables = completed_tables(completion, options.seed, workers, progress) if completion else None
-        fits = _fit_all(graphs, tables, options, progress)
+        fits: dict[str, Fit]
+        if partitioned and workers:
+            fits = {
+                name: fit_partitions(each, partitioned, options, workers, progress) for name, each in graphs.items()
+            }
+        else:
+            fits = _fit_all(graphs, tables, options, progress)
         records = {}
         for position, (name, reading) in enumerate(readings.items()):
             if isinstance(reading, _Unread):
@@ -241,9 +258,9 @@ def _fit_all(
     return {name: fit_tables(on_tables, options, progress) for name, on_tables in by_table.items()}
 
 
-def _workers(options: Options, completion: Completion | None) -> AbstractContextManager["Workers | None"]:
-    """Return the workers for imputations or refits. A cluster is reached first, so a wrong address costs no waiting."""
-    if not (options.validate or options.simulate or isinstance(completion, ToImpute)):
+def _workers(options: Options, has_tasks: bool) -> AbstractContextManager["Workers | None"]:
+    """Return the workers for refits or other tasks. A cluster is reached first, so a wrong address costs no waiting."""
+    if not (options.validate or options.simulate or has_tasks):
         return nullcontext()
     from workbench.resampling.tasks import workers
 

@@ -5,6 +5,7 @@ Each command imports its work when it is called, so that `--help` and `list` sta
 
 import os
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -92,17 +93,16 @@ def predict(
 ) -> None:
     """Print the new rows as CSV, with each one's predicted mean and its intervals."""
     from workbench.cli.progress_bars import Bars
-    from workbench.data import read_table
     from workbench.prediction.output_columns import as_csv
     from workbench.run import load
 
-    with Bars().stage("Predicting"):
-        table = read_table(data, sheet, new_rows=True)
-        frame = load(folder).predict(table, model, study=study, fitted_data=fitted_data, time=time)
-        text = terminal_safe(as_csv(frame))
-    for note in frame.attrs["notes"]:
-        print(terminal_safe(note), file=sys.stderr)
-    sys.stdout.write(text)
+    parts = load(folder).predict_in_parts(data, model, sheet=sheet, study=study, fitted_data=fitted_data, time=time)
+    with Bars().stage("Predicting"):  # the later parts show their own progress, as rows
+        first = next(parts)
+    for frame in chain([first], parts):
+        for note in frame.attrs["notes"]:
+            print(terminal_safe(note), file=sys.stderr)
+        sys.stdout.write(as_csv(frame, with_header=frame is first))
 
 
 @app.command()

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from workbench.analysis.study import Setting
+    from workbench.formula.partitions.partitioned_plan import PartitionedTable
     from workbench.formula.plan import Completion
     from workbench.graph.declaration import Declaration
     from workbench.studies.loader import Study
@@ -48,6 +49,7 @@ class _Work(NamedTuple):
     notes: list[str]  # on the table, for the terminal
     destination: Destination
     completion: "Completion | None" = None
+    partitioned: "PartitionedTable | None" = None
 
 
 class _StudyData(NamedTuple):
@@ -133,24 +135,20 @@ def fit_table(
     folder = output.out or Path("reports", table_name(data))
     check_destination(folder)
     bars = Bars()
-    with bars.stage("Reading the table"):
-        from workbench.data import read_table
-
-        table = read_table(data, sheet)
-    with bars.stage("Building the models"):
+    with bars.stage("Loading the libraries"):
         from workbench.analysis.study import Setting
-        from workbench.formula.plan import plan
+        from workbench.analysis.table_reading import plan_on
 
-        planned = plan(table, request)
+    planned, columns, partitioned = plan_on(data, sheet, request, options, bars)
     inputs = Inputs(table=file_identity(data), sheet=sheet, columns=planned.columns)
-    destination = Destination(folder, output.out is None, inputs, list(table.frame.columns))
-    del table  # its unused columns may be large
+    destination = Destination(folder, output.out is None, inputs, columns)
     work = _Work(
         planned.declarations,
         Setting.of_plan(planned, request, _command()),
         planned.terminal_notes,
         destination,
         planned.completion,
+        partitioned,
     )
     return _carry_out(work, options, output, drawer, bars)
 
@@ -171,7 +169,7 @@ def _carry_out(work: _Work, options: Options, output: Output, drawer: Drawer | N
 
     for note in work.notes:
         bars.note(note)
-    run = Run(analyse(work.declarations, work.setting, options, bars, work.completion), bars, drawer)
+    run = Run(analyse(work.declarations, work.setting, options, bars, work.completion, work.partitioned), bars, drawer)
     for model in run.results.models:
         for note in model.notes:
             bars.note(f"{model.name}: {note}")

@@ -75,8 +75,13 @@ def build_table(raw: RawTable, new_rows: bool) -> Table:
     if len(totals) == 0:
         return table
     # The columns are typed again, since "Total" among years, or a dash among rates, has made text of them.
-    table, _ = _typed_table(_without_rows(raw, totals, notes))
+    table, _ = _typed_table(_without_rows(raw, totals, notes), seeks_totals=False)
     return replace(table, totals_left_out=len(totals))
+
+
+def build_part(raw: RawTable) -> Table:
+    """Return some of a table's rows, with their columns named and typed. No row is taken for a total."""
+    return _typed_table(raw, seeks_totals=False)[0]
 
 
 def tidy_name(name: object) -> str:
@@ -106,7 +111,7 @@ def _distinct_names(header: pd.Index) -> tuple[list[str], dict[str, list[int]]]:
         names = [numbered_name(name, number) if name in clashes else name for number, name in enumerate(names, 1)]
 
 
-def _typed_table(raw: RawTable) -> tuple[Table, NumericView]:
+def _typed_table(raw: RawTable, seeks_totals: bool = True) -> tuple[Table, NumericView]:
     """Return all the rows as a table, and the view of them in which totals are sought."""
     names, repeated = _distinct_names(raw.frame.columns)
     raw_names = dict(zip(names, raw.frame.columns, strict=True))
@@ -128,7 +133,7 @@ def _typed_table(raw: RawTable) -> tuple[Table, NumericView]:
         view.confirmed = confirmed_rows(frame.pop(KEEP_COLUMN))
         notes.append(Note(f"The rows that {KEEP_COLUMN} marks were taken for observations."))
 
-    columns = _typed_columns(frame, raw, raw_names, view)
+    columns = _typed_columns(frame, raw, raw_names, view if seeks_totals else None)
     for column in columns.values():
         notes += column.notes
     table = Table(
@@ -148,9 +153,9 @@ def _typed_table(raw: RawTable) -> tuple[Table, NumericView]:
 
 
 def _typed_columns(
-    frame: pd.DataFrame, raw: RawTable, raw_names: dict[str, str], view: NumericView
+    frame: pd.DataFrame, raw: RawTable, raw_names: dict[str, str], view: NumericView | None
 ) -> dict[str, Column]:
-    """Return each column of `frame` with its type decided, and add each to `view`."""
+    """Return each column of `frame` with its type decided, and add each to any `view`."""
     name_row = Table(raw.source, frame, file_rows=raw.file_rows).row
     texts = {name: TextColumn.of(name, frame[name], name_row) for name in frame if raw_names[name] in raw.untyped}
     file_mark = decimal_mark_of_file(list(texts.values()), raw.has_semicolons)
@@ -165,7 +170,8 @@ def _typed_columns(
         else:
             column = typed_column(name, values, name_row)
         columns[name] = column
-        view.add_column(column.values, texts.get(name), file_mark)
+        if view:
+            view.add_column(column.values, texts.get(name), file_mark)
     return columns
 
 

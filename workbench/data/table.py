@@ -128,6 +128,10 @@ class Table:
             readings=self.readings | {name: column.readings},
         )
 
+    def without_doubts(self) -> "Table":
+        """Return a copy in which each column in doubt is taken as it stands."""
+        return replace(self, doubts={})
+
     def of_rows(self, is_kept: Array) -> "Table":
         """Return a copy with only the marked rows, under their own numbers. A column in doubt is read afresh."""
         return self.at(np.flatnonzero(is_kept))

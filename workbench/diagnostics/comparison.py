@@ -48,7 +48,7 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
 
 def _why_incomparable(first: Fit, second: Fit) -> str | None:
     """Return why two likelihoods are not on one scale. After imputation, that is judged in one and the same table."""
-    return why_incomparable(first.tables[0].model, second.tables[0].model)
+    return why_incomparable(first.comparable_tables[0].model, second.comparable_tables[0].model)
 
 
 def _in_order_of_size(first: Fit, second: Fit) -> tuple[Fit, Fit]:
@@ -131,10 +131,13 @@ def _d4(maxima: list[tuple[Maximum, Maximum]], df: int) -> FTest:
 
 
 def _nesting(null: Fit, alternative: Fit, seed: int) -> Nesting:
-    large, summariser = alternative.mle.maximum, alternative.mle.summariser
-    position = alternative.tables.index(alternative.representative)
-    small = null.tables[position].mle.maximum  # of the same table
-    assert small and large and summariser
+    # It is judged on rows that are at hand, and in one and the same completed table.
+    position = alternative.tables.index(alternative.representative) if len(alternative.tables) > 1 else 0
+    small, large = (fit.comparable_tables[position].mle.maximum for fit in (null, alternative))
+    summariser = alternative.mle.summariser
+    if small is None or large is None:
+        raise _NoTestError("A sample of the rows has no maximum, at which it could be seen whether they are nested.")
+    assert summariser
     if small.held.size or large.held.size:
         nested = nesting_over_places(small, null.mle.over_places, large, alternative.mle.over_places, seed)
     else:
@@ -253,6 +256,7 @@ def _why_places_allow_no_chi_square(null: Fit, alternative: Fit) -> str | None:
 
 def _have_proportional_variances(first: Fit, second: Fit) -> bool:
     """Return whether two gaussian models' variances are in the same ratio in every row."""
+    first, second = first.comparable_tables[0], second.comparable_tables[0]
     of_first, of_second = first.model.outcomes[0].variance, second.model.outcomes[0].variance
     if of_first is None or of_second is None:
         return False

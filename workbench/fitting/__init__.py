@@ -5,6 +5,7 @@
     frequentist/         the maximum, with its status, intervals and tests
     bayesian/            the posterior
     pooled/              both again, over several completed tables
+    partitioned/         both again, for a table that stays in its files
     parameters           the change from the coordinates of the search to the parameters as they are reported
     design_places        where a formula's designs lie in the terms of its model
     competing_fit        what a cumulative incidence needs of the competing event's fit

@@ -186,7 +186,7 @@ class _GroupSource:
         return group
 
     def observed_data(self) -> _Group:
-        if self.units.sample_size > self.most_values:
+        if self.units.sample_size > self.most_values or self.fit.model.kind.is_partitioned:
             return {}
         return {
             rv.name: _Labelled(self.units.repeat(outcome.values), self._row_axes(rv.name, self._observed_shape(rv)))
@@ -194,8 +194,8 @@ class _GroupSource:
         }
 
     def log_likelihood(self) -> _Group:
-        # ArviZ's LOO would take weighted rows for equal and independent ones, and one imputed table for all.
-        if self.units.weighting or len(self.fit.tables) > 1 or not self._has_room_for(self.units.length):
+        # ArviZ's LOO would take weighted rows for equal and independent ones, and one table or a sample for all.
+        if self.units.weighting or self.fit.representative is not self.fit or not self._has_room_for(self.units.length):
             return {}
         group: _Group = {}
         parts = [*self.graph.model.observed_RVs, *self.graph.parts.likelihood_potentials]
@@ -212,7 +212,7 @@ class _GroupSource:
         outcomes = self.model.outcomes
         if (
             not outcomes
-            or len(self.fit.tables) > 1
+            or self.fit.representative is not self.fit
             or not self._has_room_for(sum(outcome.values.size for outcome in outcomes))
         ):
             return {}

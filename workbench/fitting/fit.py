@@ -171,7 +171,7 @@ def _fit_both_ways(graph: ModelGraph, options: Options, progress: Progress, prof
     fitted = fit_by_likelihood(graph, options, progress, profiled)
     if not options.sample:
         return fitted
-    return replace(fitted, posterior=_sample_posterior(fitted.graph, fitted.mle, options, progress, fitted.faults))
+    return replace(fitted, posterior=sample_or_withhold(fitted.graph, fitted.mle, options, progress, fitted.faults))
 
 
 def fit_by_likelihood(
@@ -208,13 +208,15 @@ def _maximise(
         return general_graph, fit_mle(general_graph, options, progress, faults, profiled)
 
 
-def _sample_posterior(
+def sample_or_withhold(
     graph: ModelGraph, mle: MleFit, options: Options, progress: Progress, faults: Faults
 ) -> "PosteriorFit":
+    """Return the posterior of step 6 or, if that breaks, one that says so."""
     # ArviZ takes a second to import, which a run without a posterior is spared.
     from workbench.fitting.bayesian.posterior_fit import PosteriorFit, fit_posterior
 
-    posterior = faults.attempt("the posterior", partial(fit_posterior, graph, mle, options, progress, faults))
+    with progress.saved_by("--no-sample"):
+        posterior = faults.attempt("the posterior", partial(fit_posterior, graph, mle, options, progress, faults))
     return posterior or PosteriorFit.withheld(faults.messages.pop())
 
 
@@ -303,6 +305,16 @@ class Fit:
     def tables(self) -> "tuple[Fit, ...]":
         """Return the fit of each completed table. Without imputation, that is this one alone."""
         return (self,)
+
+    @property
+    def comparable_tables(self) -> tuple["Fit", ...]:
+        """Return the fits on whose rows it is judged whether two models are on one scale, and nested."""
+        return self.tables
+
+    @property
+    def in_memory(self) -> "Fit":
+        """Return the fit whose rows are all at hand: this one or, if the table stays in its files, its sample's."""
+        return self
 
     @property
     def representative(self) -> "Fit":

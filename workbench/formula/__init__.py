@@ -11,6 +11,7 @@ A formula passes through these steps, and each imports only those before it.
 6. `builder` declares the regression as a PyMC model.
 
 `plan` takes a user's request through all six, on the `chosen_rows` of a table. `meta_analysis` checks what --se asks of
-it, and `missing_values` what --impute and --imputed do. After the fit, `targets` gives the model's mean on any rows,
-with the integrals of `over_time`, and `meaning` says what its coefficients mean.
+it, and `missing_values` what --impute and --imputed do. `partitions` plans on a table too large for memory. After the
+fit, `targets` gives the model's mean on any rows, with the integrals of `over_time`, and `meaning` says what its
+coefficients mean.
 """

@@ -10,7 +10,7 @@ from workbench.common.arrays import Array
 from workbench.data import Table
 from workbench.formula.design.column_types import Use, check_outcome_columns, columns_used, read_for
 from workbench.formula.design.complete_rows import RowsToFit, complete_rows, rows_to_fit
-from workbench.formula.design.subset import Selection, select
+from workbench.formula.design.subset import Selection, nothing_selected, select
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
 from workbench.results.records.base import extended, updated
@@ -101,6 +101,8 @@ class ChosenRows:
 def choose_rows(table: Table, needs: Needs) -> ChosenRows:
     """Return the rows of a table that meet these needs. Their variables are ready to learn."""
     selection = None if needs.condition is None else select(table, needs.condition)
+    if needs.condition and selection and not selection.is_kept.any():
+        raise nothing_selected(table.source, needs.condition)
     selected = read_for(table.of_rows(selection.is_kept) if selection else table, needs.uses)
     for formula in needs.formulas:
         check_outcome_columns(selected, formula.outcome)

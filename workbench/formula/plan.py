@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ from workbench.formula.families.times import notes_on_times
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula, columns_named, read_formula
 from workbench.formula.language.typed_priors import Prior, read_prior
-from workbench.formula.language.variables import Variables
+from workbench.formula.language.variables import Memory, Variables
 from workbench.formula.learning.learnt_design import learn_design
 from workbench.formula.learning.model_frame import ModelFrame, model_frame
 from workbench.formula.meaning.column_labels import column_labels
@@ -93,15 +94,35 @@ class Plan:
         return f"{analysis} of {listing(dict.fromkeys(regression.response.label for regression in regressions))}"
 
 
-def plan(table: Table, request: Request) -> Plan:
-    """Learn each requested model's design from the table, and declare the model on the table's usable rows.
+class Reading(NamedTuple):
+    """A request, as far as the names of a table's columns decide it."""
 
-    A row that any of the models cannot use is left out of all, so that they can be compared.
+    families: list[str]
+    links: list[str]
+    priors: dict[str, Prior]
+    formulas: list[Formula]
+    auxiliary: Formula | None
+    question: Question
+    needs: Needs
+    imputable: list[str]
+    cluster_columns: list[str]
+    names: list[str]  # of all the columns that are needed, as they are to be spelt
+
+
+class Known(NamedTuple):
+    """What a whole table has shown, where the plan is made on a sample of it."""
+
+    memory: Memory
+    amounts: dict[str, tuple[float, ...]]  # as in `Question`
+
+
+def read_request(table: Table, request: Request) -> Reading:
+    """Read a request against a table's columns. No row is looked at.
 
     Raises
     ------
     InputError
-        If the request cannot be read, or does not fit the table.
+        If it cannot be read, or its options cannot go together.
     """
     families = [
         _choice("family", name, [name for name in FAMILIES if name not in IMPLIED]) for name in request.families
@@ -115,16 +136,37 @@ def plan(table: Table, request: Request) -> Plan:
     check_model_count(len(request.formulas) * max(len(families), 1))
     priors = {name: read_prior(text) for name, text in request.priors.items()}
     condition = None if request.subset is None else read_condition(request.subset)
-    table = _spelt_as_requested(table, request, condition)
+    table = table.spelt_as(_typed_names(request, condition))
     formulas, auxiliary, question = _formulas_and_question(table, request)
-    columns_of_file = list(table.frame.columns)
-    table = question.with_crossings(table)
 
     with_auxiliary = [*formulas, auxiliary] if auxiliary else formulas
     uses = uses_in_fit(with_auxiliary, request.weights)
     imputable = imputable_columns(with_auxiliary, question) if request.impute else []
     optional = [*question.optional_columns(columns_used(uses)), *imputable]
     needs = Needs(formulas, [*uses, *question.uses], optional, condition, request.weights, question.sampling_weights)
+    names = [*needs.columns, *(condition.columns if condition else ())]
+    names = list(dict.fromkeys(part for name in names for part in codes.crossed_columns(table, name)))
+    cluster_columns = _crossed_columns(table, request.cluster)
+    return Reading(families, links, priors, formulas, auxiliary, question, needs, imputable, cluster_columns, names)
+
+
+def plan(table: Table, request: Request, known: Known | None = None) -> Plan:
+    """Learn each requested model's design from the table, and declare the model on the table's usable rows.
+
+    A row that any of the models cannot use is left out of all, so that they can be compared.
+
+    Raises
+    ------
+    InputError
+        If the request cannot be read, or does not fit the table.
+    """
+    reading = read_request(table, request)
+    families, links, priors, formulas, auxiliary, question, needs, imputable, _, _ = reading
+    table = table.spelt_as(_typed_names(request, needs.condition))
+    columns_of_file = list(table.frame.columns)
+    table = question.with_crossings(table)
+    with_auxiliary = [*formulas, auxiliary] if auxiliary else formulas
+    uses = uses_in_fit(with_auxiliary, request.weights)
     stacked = read_stack(table, column_name(request.imputed, table.frame), needs) if request.imputed else None
     chosen = stacked.tables[0] if stacked else choose_rows(table, needs)
     if stacked:
@@ -139,13 +181,19 @@ def plan(table: Table, request: Request) -> Plan:
     remember_codes(chosen.selected, uses, variables.memory)
     for by, factor in question.by_factors.items():
         _learn_subgroups(by, factor, variables)
-    mentioned = [*needs.columns, *(condition.columns if condition else ())]
+    mentioned = [*needs.columns, *(needs.condition.columns if needs.condition else ())]
     question = replace(question, labels=column_labels(request.labels, chosen.selected, formulas, mentioned))
+
+    if known:  # a sample cannot show that no cluster has two rows
+        variables.memory.update(known.memory)
+        question = replace(question, amounts=known.amounts)
+    else:
+        question = question.about(variables.frame)
 
     notes = list(chosen.to_fit.notes)
     frames = [frame for formula in formulas for frame in _frames(formula, families, links, variables, notes)]
     check_model_count(len(frames))
-    regressions = _regressions(frames, question.about(variables.frame), priors, request.weights)
+    regressions = _regressions(frames, question, priors, request.weights)
     if weighting := weighting_of(question, variables, chosen.whole, chosen.positions):
         regressions = [replace(regression, weighting=weighting) for regression in regressions]
     notes = list(dict.fromkeys([*notes, *_notes_on(frames, request, gaps)]))
@@ -195,7 +243,7 @@ def _choice(what: str, typed: str, known: list[str]) -> str:
     )
 
 
-def _spelt_as_requested(table: Table, request: Request, condition: Node | None) -> Table:
+def _typed_names(request: Request, condition: Node | None) -> list[str]:
     named = [name for text in request.formulas for name in columns_named(text)]
     if condition:
         named += condition.columns
@@ -208,7 +256,7 @@ def _spelt_as_requested(table: Table, request: Request, condition: Node | None) 
             named += columns_named(request.propensity)
     if request.auxiliary:
         named += auxiliary_columns(request.auxiliary)
-    return table.spelt_as(named)
+    return named
 
 
 def _crossed_columns(table: Table, typed: str | None) -> list[str]:

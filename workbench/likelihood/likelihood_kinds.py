@@ -20,7 +20,8 @@ These flags are separate questions, though some agree in most kinds. With random
 Another kind is one more class, and a line in `ModelGraph._kind_of` that chooses it. Whatever asks `sums_rows` is left
 out for such a kind, or done in a slower, general way, until it is given a method here.
 
-A kind holds no data, and so it serves every changed copy of a model. `CompiledModel` forwards the commonest calls.
+Apart from `PartitionedKind`, a kind holds no data, and so it serves every changed copy of a model.
+ `CompiledModel` forwards the commonest calls.
 """
 
 from abc import ABC, abstractmethod
@@ -32,7 +33,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, ScoreBlock
-from workbench.likelihood.sampling_units import SamplingUnits
+from workbench.likelihood.sampling_units import ClusterCount, SamplingUnits
 from workbench.likelihood.term import Objective, weighted
 
 if TYPE_CHECKING:
@@ -85,6 +86,8 @@ class LikelihoodKind(ABC):
         compared with approximate ones.
     is_gaussian_integral
         Whether it integrates over latents that are exactly gaussian given the data, as in a linear mixed model.
+    is_partitioned
+        Whether it is the sum over a table that stays in its files, of which the model's rows are a weighted sample.
     """
 
     name: str
@@ -96,6 +99,7 @@ class LikelihoodKind(ABC):
     is_approximate: ClassVar[bool] = False
     corrects_laplace: ClassVar[bool] = False
     is_gaussian_integral: ClassVar[bool] = False
+    is_partitioned: ClassVar[bool] = False
 
     @property
     def scale(self) -> str:
@@ -176,6 +180,26 @@ class LikelihoodKind(ABC):
     def with_weights(self, model: "CompiledModel", weights: Array | None) -> Density:
         """Return the likelihood's rows as they would be if the data had these weights."""
         return model.likelihood.with_weights(weights)
+
+    # Counts.
+
+    def observations(self, model: "CompiledModel") -> int | None:
+        """Return n, in which a repeat, a trial or a Potential's row counts one. None if a Potential has summed them."""
+        if model.potential_rows is None:
+            return None
+        if model.outcomes and model.units.has_frequencies:
+            observed = model.units.count(np.concatenate([outcome.trials_by_row for outcome in model.outcomes]))
+        else:
+            observed = sum(outcome.observations for outcome in model.outcomes)
+        return observed + model.potential_rows
+
+    def cluster_count(self, model: "CompiledModel") -> ClusterCount | None:
+        """Return how many clusters the scored units are in, or None if those have no clusters."""
+        clusters = self.scored_units(model).clusters
+        if clusters is None:
+            return None
+        sizes = model.units.counts_by(clusters.codes[self.unit_of_row(model)])
+        return ClusterCount(len(sizes), float(sizes.sum() ** 2 / (sizes @ sizes)))
 
     # Scores, for the sandwich covariance.
 

@@ -15,7 +15,7 @@ from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, ScoreBlock
 from workbench.likelihood.likelihood_kinds import LikelihoodKind
 from workbench.likelihood.rowwise.row_term import RowTerm
-from workbench.likelihood.sampling_units import Clusters, SamplingUnits
+from workbench.likelihood.sampling_units import ClusterCount, Clusters, SamplingUnits
 from workbench.likelihood.term import Objective, Quantity, Term
 from workbench.likelihood.weighting import Weighting
 
@@ -281,14 +281,8 @@ class CompiledModel:
 
     @property
     def observations(self) -> int | None:
-        """Return n, in which a repeat, a trial or a Potential's row counts one. None if a Potential has summed them."""
-        if self.potential_rows is None:
-            return None
-        if self.outcomes and self.units.has_frequencies:
-            observed = self.units.count(np.concatenate([outcome.trials_by_row for outcome in self.outcomes]))
-        else:
-            observed = sum(outcome.observations for outcome in self.outcomes)
-        return observed + self.potential_rows
+        """Return n, or None if a Potential has summed its rows."""
+        return self.kind.observations(self)
 
     @property
     def has_rows(self) -> bool:
@@ -304,12 +298,10 @@ class CompiledModel:
         """Yield those units' derivatives along each column of `directions`, a block of units at a time."""
         return self.kind.unit_scores(self, x, directions)
 
-    def cluster_sizes(self) -> Array | None:
-        """Return the number of observations in each cluster of the scored units, or None if those have no clusters."""
-        clusters = self.scored_units.clusters
-        if clusters is None:
-            return None
-        return self.units.counts_by(clusters.codes[self.kind.unit_of_row(self)])
+    @property
+    def cluster_count(self) -> ClusterCount | None:
+        """Return how many clusters the scored units are in, or None if those have no clusters."""
+        return self.kind.cluster_count(self)
 
     # Other data, and other coordinates.
 

@@ -40,6 +40,13 @@ class Clusters(NamedTuple):
         return int(self.codes.max()) + 1
 
 
+class ClusterCount(NamedTuple):
+    """How many clusters there are."""
+
+    number: int
+    even: float  # Kish's effective number: so many clusters of one size would be worth as much as these
+
+
 class IndependentScores(NamedTuple):
     """The derivatives of some independent units, with a row for each direction and a column for each unit."""
 

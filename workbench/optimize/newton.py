@@ -24,7 +24,7 @@ _OUTWARD_STEP = 0.25  # a bounded coordinate's step that, with little left to ga
 
 # Relative changes of the curvature over one step.
 _STEADY_CURVATURE = 0.02  # the most that the last step may have made, at a maximum
-_NEGLIGIBLE_CHANGE = 1e-8  # the most that may be expected of the next step
+_NEGLIGIBLE_CHANGE = 2e-9  # the most that may be expected of the next step
 
 # Newton decrements.
 _NEARLY_STATIONARY = 1e-4  # a boundary may be suspected

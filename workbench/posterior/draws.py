@@ -26,8 +26,15 @@ FIRST_CHECKED = 50
 _EVENLY_CHECKED = 300
 
 
-class NoStartError(Exception):
+class NoDrawsError(Exception):
+    """The posterior cannot be sampled. The message tells the user why."""
+
+
+class NoStartError(NoDrawsError):
     """No chain found a point of finite density."""
+
+    def __str__(self) -> str:
+        return "No chain found a point of finite posterior density to start from. Check the data, or set initval."
 
 
 class Mixing(NamedTuple):

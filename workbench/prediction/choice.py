@@ -1,10 +1,10 @@
 """Which model of a run predicts, and by which route: from its saved formula, or from its study's graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from workbench.data import Table, as_table, read_table
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.formula.question import checked_time
 from workbench.prediction.from_formula import FormulaRows
-from workbench.prediction.output_columns import Prediction, joined
+from workbench.prediction.output_columns import Prediction, joined, notes_on_rows
 from workbench.results.records.descriptions import competing_events
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.run_results import Results
@@ -136,41 +136,71 @@ def best_model(results: Results) -> tuple[ModelResult, list[str]]:
     return best, [f"Predicting with {quoted(best.name)}, which has the lowest AIC. --model chooses another."]
 
 
-def predict(chosen: Chosen, data: Any, load_draws: Callable[[], Any]) -> tuple[pd.DataFrame, list[str]]:
-    """Return the new rows with their predicted means and intervals, and the notes for the user.
+class Predicted(NamedTuple):
+    """New rows with their predicted means and intervals."""
+
+    frame: pd.DataFrame
+    notes: list[str]  # on the model and the columns
+    notes_on_rows: list[str]  # which count among these rows
+
+
+class Predictor:
+    """Predicts with one model, for any number of tables.
 
     Parameters
     ----------
-    data
-        A table, or a mapping from the names of columns or of a model's pm.Data to their values.
     load_draws
         Returns the model's saved posterior. It is called only if that is sound.
+
+    Attributes
+    ----------
+    notes
+        For the user, and true of whatever rows are predicted.
 
     Raises
     ------
     InputError
-        If the model can predict nothing, or the rows do not suit it.
+        If the model can predict nothing.
     """
+
+    def __init__(self, chosen: Chosen, load_draws: Callable[[], Any]) -> None:
+        fit = chosen.fit
+        chosen.check_that_nothing_competes()
+        if fit.formula and fit.formula.case_control and not _is_of_matched_sets(fit.formula):
+            raise InputError(
+                "This run is of a case-control sample, whose share of events was set by its design, so it can predict "
+                "no risk. Fit the model to a cohort. `workbench validate` still shows how well it ranks other rows."
+            )
+        self.chosen = chosen
+        self._draws, notes_on_draws = _sound_draws(chosen.model, load_draws)
+        self.notes = [*chosen.notes, *notes_on_draws, *_notes_on_intervals(chosen, self._draws is not None)]
+
+    def predict(self, data: Any) -> Predicted:
+        """Return a table's predictions, or those of a mapping from the names of columns or of pm.Data to values.
+
+        Raises
+        ------
+        InputError
+            If the rows do not suit the model.
+        """
+        rows = self.chosen.on(data)
+        predictions = rows.predict(self._draws, self.chosen.results.level)
+        frame, notes_on_columns = joined(rows.table, predictions)
+        notes = [*self.notes, *rows.table.notes_for_terminal(), *notes_on_columns]
+        return Predicted(frame, notes, [*_notes_on_gaps(self.chosen.fit, predictions), *notes_on_rows(predictions)])
+
+
+def _notes_on_intervals(chosen: Chosen, has_draws: bool) -> Iterator[str]:
     fit = chosen.fit
-    chosen.check_that_nothing_competes()
-    if fit.formula and fit.formula.case_control and not _is_of_matched_sets(fit.formula):
-        raise InputError(
-            "This run is of a case-control sample, whose share of events was set by its design, so it can predict no "
-            "risk. Fit the model to a cohort. `workbench validate` still shows how well it ranks other rows."
-        )
-    draws, notes = _sound_draws(chosen.model, load_draws)
-    rows = chosen.on(data)
-    predictions = rows.predict(draws, chosen.results.level)
-    notes += _notes_on_gaps(fit, predictions)
+    if fit.is_at_barrier:
+        yield "The MLE has no interval: a stratum with no event holds it where its curvature is no guide."
     if fit.sandwich:
         note = "low and high use robust standard errors." if fit.sandwich.asked else _ROBUST_NEEDED
-        if draws is not None and chosen.model.is_weighted:
+        if has_draws and chosen.model.is_weighted:
             note += " The posterior's columns are from the pseudo-posterior, rescaled to those."
-        elif draws is not None:
+        elif has_draws:
             note += " The posterior's columns assume that the model is right."
-        notes.append(note)
-    frame, notes_on_columns = joined(rows.table, predictions)
-    return frame, [*chosen.notes, *rows.table.notes_for_terminal(), *notes, *notes_on_columns]
+        yield note
 
 
 def _sound_draws(model: ModelResult, load_draws: Callable[[], Any]) -> tuple[Any, list[str]]:
@@ -206,8 +236,6 @@ def _notes_on_gaps(fit: SavedFit, predictions: Mapping[str, Prediction]) -> list
             f"No MLE is given for {counted(without_mean, 'row')}: it rests on coefficients that have no finite "
             "estimate."
         )
-    if fit.is_at_barrier:
-        notes.append("The MLE has no interval: a stratum with no event holds it where its curvature is no guide.")
     if fit.sandwich and without_interval:
         notes.append(
             f"No interval is given for {counted(without_interval, 'row')}: too few rows or clusters bear on it."

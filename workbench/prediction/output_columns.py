@@ -4,13 +4,14 @@ import csv
 import io
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from math import isnan
+from itertools import chain
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from workbench.common.arrays import Array
-from workbench.common.words import counted
+from workbench.common.words import counted, terminal_safe
 from workbench.data import Table
 from workbench.inference.uncertainty import Uncertainty
 from workbench.prediction.saved_uncertainty import model_based, robust
@@ -18,6 +19,7 @@ from workbench.results.records.saved_fits import SavedFit
 
 # A spreadsheet runs text that starts with one of these as a formula.
 _FORMULA_SIGNS = ("=", "+", "-", "@", "＝")
+_LEAST_WITH_EXPONENT = 1e10  # as Arrow prints it, which would disguise a long code
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +61,19 @@ def unseen_note(name: str, unseen: Array) -> str:
     )
 
 
-def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.DataFrame, list[str]]:
-    """Return the table with the predictions' columns, and the notes on them. A key is the suffix of those columns."""
+def notes_on_rows(predictions: Mapping[str, Prediction]) -> list[str]:
+    """Return what is to be said of the rows that were left empty, or are unlike those that were fitted."""
     notes = []
     for prediction in predictions.values():
         if prediction.lacking:
             notes.append(f"Left empty: {prediction.lacking}.")
         notes += prediction.notes
+    return list(dict.fromkeys(notes))
+
+
+def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.DataFrame, list[str]]:
+    """Return the table with the predictions' columns, and notes on any renamed. A key is those columns' suffix."""
+    notes = []
     added = {
         name + suffix: pd.Series(values, prediction.rows, dtype=float)
         for suffix, prediction in predictions.items()
@@ -83,39 +91,40 @@ def joined(table: Table, predictions: Mapping[str, Prediction]) -> tuple[pd.Data
         frame[name] = values
     if table.row_names is not None:
         frame.insert(0, "", table.row_names)
-    return frame, list(dict.fromkeys(notes))
+    return frame, notes
 
 
-def as_csv(frame: pd.DataFrame) -> str:
-    """Return the table as CSV, with numbers in full, and with no cell that a spreadsheet would run as a formula."""
+def as_csv(frame: pd.DataFrame, with_header: bool = True) -> str:
+    """Return the table as CSV, with numbers in full, and with no cell that a spreadsheet or a terminal would act on."""
     text = io.StringIO()
     plain = csv.writer(text, lineterminator="\n")
     quoting = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
-    columns = [[_cell(name), *_cells(column)] for name, column in frame.items()]
-    for cells in zip(*columns, strict=True):
-        # A spreadsheet might split the line at another separator, and so start a cell from the middle of a text.
-        line = "".join(cells)
-        writer = quoting if ";" in line or "\t" in line else plain
-        writer.writerow(cells)
+    columns = [_cells(column) for _, column in frame.items()]
+    header = [[_cell(name) for name in frame.columns]] if with_header else []
+    for cells in chain(header, zip(*columns, strict=True)):
+        line = ",".join(cells)
+        if ";" in line or "\t" in line:  # a spreadsheet might split it there, and start a cell in the middle of a text
+            quoting.writerow(cells)
+        elif line.count(",") >= len(cells) or '"' in line or "\n" in line:
+            plain.writerow(cells)
+        else:  # several times as quick
+            text.write(f"{line}\n")
     return text.getvalue()
 
 
 def _cells(column: pd.Series) -> list[str]:
     """Return a column's cells. Numbers skip the tests of `_cell`, which are slow over many rows."""
-    if column.dtype == float:
-        return ["" if isnan(value) else _number(value) for value in column.tolist()]
-    return list(map(str if column.dtype == int else _cell, column.tolist()))
+    if column.dtype == int or (column.dtype == float and not (column.abs() >= _LEAST_WITH_EXPONENT).any()):
+        return list(pyarrow.array(column).cast(pyarrow.string()).fill_null("").to_numpy(zero_copy_only=False))
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    return list(np.array(list(map(_cell, values.tolist())), object)[codes])
 
 
 def _cell(value: object) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
-        return _number(float(value))
+        return repr(float(value)).removesuffix(".0")
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_SIGNS):
-        return f"'{value}"  # to a spreadsheet, a leading apostrophe means "just text"
-    return str(value)
-
-
-def _number(value: float) -> str:
-    return repr(value).removesuffix(".0")
+        value = f"'{value}"  # to a spreadsheet, a leading apostrophe means "just text"
+    return terminal_safe(str(value))

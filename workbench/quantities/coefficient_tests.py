@@ -21,7 +21,7 @@ from workbench.fitting.frequentist.few_events import SparseData, sparse_data
 from workbench.fitting.parameters import parameters_of
 from workbench.formula.regression import Regression
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value
-from workbench.inference.hypothesis.restricted_fit import restricted_maximum
+from workbench.inference.hypothesis.restricted_fit import RestrictedMaximum, restricted_maximum
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.resampling.null_distribution import SimulatedP
@@ -182,8 +182,8 @@ class CoefficientTests:
         smaller = self._supremum(maximum, in_both + tested)
         if not larger or not smaller:
             return None
-        larger_loglik, larger_restrictions = larger
-        smaller_loglik, smaller_restrictions = smaller
+        larger_loglik, larger_restrictions, _ = larger
+        smaller_loglik, smaller_restrictions, _ = smaller
         if smaller_loglik > larger_loglik + ZERO_STATISTIC + maximum.noise:
             return None
         statistic = 2 * (larger_loglik - smaller_loglik)
@@ -200,7 +200,7 @@ class CoefficientTests:
             row += np.array(restriction.weights) @ self.gradients[list(restriction.positions)]
         return matrix
 
-    def _find_supremum(self, maximum: Maximum, restrictions: Restrictions) -> tuple[float, int] | None:
+    def _find_supremum(self, maximum: Maximum, restrictions: Restrictions) -> RestrictedMaximum | None:
         """Return the restricted supremum and the number of dimensions lost, or None if it was not reached."""
         return restricted_maximum(maximum, self._matrix(restrictions), self._is_one_of_many)
 

@@ -19,15 +19,9 @@ from workbench.results.records.mle_results import Estimate
 from workbench.results.records.p_value_results import Test
 
 
-def tests_of(fit: Fit, regression: Regression) -> CoefficientTests:
-    """Return the tests on a fit that has a maximum, whether it is of one table or of several."""
-    summariser = fit.summariser
-    if isinstance(summariser, PooledSummariser):
-        return _PooledTests(fit, regression, summariser)
-    return CoefficientTests(fit, regression)
+class PooledTests(CoefficientTests):
+    """Tests on a fit to several completed tables."""
 
-
-class _PooledTests(CoefficientTests):
     def __init__(self, fit: Fit, regression: Regression, summariser: PooledSummariser) -> None:
         super().__init__(fit, regression, is_one_of_many=True)
         self._pooled = summariser

@@ -18,9 +18,9 @@ from workbench.formula.language.terms import FormulaTerm, term_label
 from workbench.formula.language.usage import Usage, columns_of, usages_of
 from workbench.formula.regression import Regression
 from workbench.inference.irregular.collinearity import collinear_pairs
+from workbench.quantities.choice_of_tests import tests_of
 from workbench.quantities.coefficient_tests import Restriction, WeightedSum, untested
 from workbench.quantities.curve_shapes import knots_of, straightness
-from workbench.quantities.pooled_tests import tests_of
 from workbench.quantities.predictor_contrasts import Contrasts, only_modifies
 from workbench.results.records.base import extended, updated
 from workbench.results.records.p_value_results import TermTest, Test

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.method_names import estimation_name, posterior_name
 from workbench.report.names.numbers import level_text
+from workbench.report.names.sample_words import random_sample
 from workbench.report.section_parts import Passage, Printed, Report, Section, SideBySide, Table, always
 from workbench.report.tables import (
     answer,
@@ -47,6 +48,11 @@ def _answer_caption(report: Report) -> str:
 
 def _short_ranking(report: Report) -> TextTable:
     return comparison_tables.short_ranking_table(report.results) if report.has_several_models else TextTable([], [])
+
+
+def _columns_caption(report: Report) -> str:
+    sample = random_sample(report.results)
+    return f"The columns, in {sample}" if sample else "The columns, as they were read"
 
 
 def _ranking_caption(report: Report) -> str:
@@ -285,7 +291,7 @@ DETAIL_SECTIONS = (
             Table(
                 "columns",
                 lambda report: check_tables.column_table(report.results, report.columns),
-                caption="The columns, as they were read",
+                caption=_columns_caption,
             ),
         ),
         also_if=always,

@@ -1,4 +1,4 @@
-"""Run a job's replicates in batches, on this machine or on a cluster.
+"""Run a job's replicates in batches, or the same work on each part of a table, on this machine or on a cluster.
 
 A replicate's random stream depends on its number alone, and a batch's size on the job alone. So the numbers are the
 same on one core, on several, and on a cluster.
@@ -9,9 +9,11 @@ import multiprocessing
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, Protocol
 
 import cloudpickle
@@ -26,11 +28,12 @@ from workbench.common.turns import after_fork
 
 _WORTH_PROCESSES = 8.0  # seconds of work, below which starting processes costs more than they save
 _PATIENCE = 20  # seconds for which a cluster may have no worker; the other waits are in proportion to it
+_LEAST_THREADS = 4  # that a cluster is taken to have, since workers may yet join it
 _POLLING = 0.1  # seconds between looks at a cluster's tasks
 
 _LOCAL = "local"  # the token of a job that stays in this process, and so is never pickled
 
-_loaded: dict[str, "Job"] = {}  # in a worker, the job that it last unpickled, by its token
+_loaded: dict[str, Any] = {}  # in a worker, the job that it last unpickled, by its token
 _one_at_a_time = threading.Lock()  # a PyTensor function keeps its own storage, so threads cannot share it
 
 
@@ -68,7 +71,18 @@ def _run_batch(job: Job | bytes, token: str, start: int, stop: int) -> Array:
         return job(range(start, stop))
 
 
-def _unpickled(payload: bytes, token: str) -> Job:
+def _work_on(work: Callable[[Any], Any] | bytes, token: str, item: Any) -> Any:
+    if isinstance(work, bytes):
+        work = _unpickled(work, token)
+    with repeatable_numerics():
+        return work(item)
+
+
+def _work_on_pickled(work: bytes, token: str, item: bytes) -> Any:
+    return _work_on(work, token, cloudpickle.loads(item))
+
+
+def _unpickled(payload: bytes, token: str) -> Any:
     """Return the job, which a worker unpickles only once, so that it keeps whatever it has compiled."""
     with _one_at_a_time:
         if token not in _loaded:
@@ -125,12 +139,34 @@ class Workers:
             in_process |= seconds_each * len(batches) < _WORTH_PROCESSES
         return np.concatenate([*done, *self._on_this_machine(job, batches, in_process, advance)])
 
+    def each[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield `work` of each item, in order. It must be safe in threads. Few results are in memory at a time.
+
+        Raises
+        ------
+        InputError
+            If the work does, or a cluster cannot do it.
+        """
+        if self.client is None:
+            with ThreadPoolExecutor(self._local_workers) as threads:
+                submit = partial(threads.submit, partial(_work_on, work, _LOCAL))
+                yield from _in_order(submit, lambda future: future.result(), items, self._local_workers)
+            return
+        pickled = cloudpickle.dumps(work)
+        token = hashlib.sha256(pickled).hexdigest()
+        # As bytes, an item is safe from Dask, which takes tuples apart.
+        submit_item = partial(self.client.submit, _work_on_pickled, pickled, token, pure=False)
+        threads_of_cluster = max(sum(self.client.nthreads().values()), _LEAST_THREADS)
+        with _cluster_errors("read the table"):
+            yield from _in_order(submit_item, self._result, map(cloudpickle.dumps, items), threads_of_cluster)
+
     def close(self) -> None:
         """End any local processes, and leave the cluster."""
         if self._processes is not None:
             self._processes.shutdown(kill_workers=True)
         if self.client is not None:
             self.client.close()
+        self.client = self._processes = None
 
     @property
     def _local_workers(self) -> int:
@@ -163,31 +199,57 @@ class Workers:
         return self._processes
 
     def _on_cluster(self, tasks: list[Any], advance: Callable[[int], None]) -> list[Array]:
-        futures = self.client.compute(tasks)
-        try:
-            return self._gathered(futures, advance)
-        except Exception as error:
-            raise InputError(
-                f"The cluster could not do the refits: {str(error)[:300] or type(error).__name__}. Its workers need "
-                "the same version of the workbench as this machine. Or leave out --scheduler."
-            ) from None
+        results = []
+        with _cluster_errors("do the refits"):
+            for future in self.client.compute(tasks):
+                results.append(self._result(future))
+                advance(len(results[-1]))
+        return results
 
-    def _gathered(self, futures: list[Any], advance: Callable[[int], None]) -> list[Array]:
-        """Return the futures' results in order, and give up if the cluster is left without a worker."""
-        results: dict[int, Array] = {}
+    def _result(self, future: Any) -> Any:
+        """Return a task's result, and give up if the cluster is left without a worker.
+
+        The scheduler gives the tasks of a worker that is lost to another.
+        """
         last_had_worker = time.monotonic()
-        while len(results) < len(futures):
+        while time.monotonic() - last_had_worker <= _PATIENCE:
+            if future.done():
+                with suppress(TimeoutError):  # the result was lost with its worker, and is being made again
+                    return future.result(timeout=3 * _PATIENCE)
             time.sleep(_POLLING)
-            # Fetched at once, a result outlives the worker that made it.
-            for i, future in enumerate(futures):
-                if i not in results and future.done():
-                    results[i] = future.result(timeout=3 * _PATIENCE)
-                    advance(len(results[i]))
             if self.client.nthreads():
                 last_had_worker = time.monotonic()
-            elif time.monotonic() - last_had_worker > _PATIENCE:
-                raise TimeoutError(f"it has had no worker for {_PATIENCE} seconds")
-        return [results[i] for i in range(len(futures))]
+        raise TimeoutError(f"it has had no worker for {_PATIENCE} seconds")
+
+
+@contextmanager
+def _cluster_errors(work: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"The cluster could not {work}: {str(error)[:300] or type(error).__name__}. Its workers need the same "
+            "version of the workbench as this machine. Or leave out --scheduler."
+        ) from None
+
+
+def _in_order[T, R](
+    submit: Callable[[T], Any], result: Callable[[Any], R], items: Iterable[T], workers: int
+) -> Iterator[R]:
+    """Yield each item's result, with enough tasks under way to keep so many workers busy."""
+    under_way: deque[Any] = deque()
+    try:
+        for item in items:
+            under_way.append(submit(item))
+            if len(under_way) >= 2 * workers:
+                yield result(under_way.popleft())
+        while under_way:
+            yield result(under_way.popleft())
+    finally:
+        for future in under_way:
+            future.cancel()
 
 
 def _timed_first_batches(job: Job, batches: list[range], advance: Callable[[int], None]) -> tuple[list[Array], float]:

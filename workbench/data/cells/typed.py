@@ -29,6 +29,9 @@ _DATE_KINDS = ("datetime64", "datetime", "date", "time", "period")
 _DURATION_KINDS = ("timedelta64", "timedelta")
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
+_IN_CACHE = 16_384  # numbers
+
 
 def typed_column(name: str, values: pd.Series, name_row: RowNamer) -> Column:
     """Return a column of any pandas type as numbers, truth values or labels."""
@@ -103,13 +106,31 @@ def _widened(values: pd.Series) -> pd.Series:
 
 
 def shortest_decimals(numbers: Array) -> Array:
-    """Return 16- or 32-bit floats in 64 bits, by printing each distinct value and reading it again."""
-    codes, distinct = pd.factorize(numbers.astype(np.float32), use_na_sentinel=False)
-    if numbers.dtype == np.float16:  # which Arrow would print in full
-        widened = distinct.astype(np.float16).astype(str).astype(float)
-    else:
-        widened = pa.array(distinct).cast(pa.large_string()).cast(pa.float64()).to_numpy()
-    return np.asarray(widened[codes])
+    """Return 16- or 32-bit floats in 64 bits, each as the shortest decimal that gives it."""
+    if numbers.dtype == np.float16:
+        codes, distinct = pd.factorize(numbers.astype(np.float32), use_na_sentinel=False)
+        return np.asarray(distinct.astype(np.float16).astype(str).astype(float)[codes])
+    blocks = np.array_split(numbers.astype(np.float32), 1 + len(numbers) // _IN_CACHE)
+    return np.concatenate(list(map(_rounded_until_the_same, blocks)))
+
+
+@np.errstate(all="ignore")
+def _rounded_until_the_same(numbers: Array) -> Array:
+    """Round to 9 digits, which always give the number, and then to each fewer that does. Printing is far slower."""
+    exact = numbers.astype(float)
+    places = 8 - np.floor(np.log10(np.abs(exact)))
+    # Otherwise a power of ten is not exact, or the number has nearer neighbours on one side than on the other.
+    is_usual = (places >= 3) & (places <= 22) & (np.abs(np.frexp(numbers)[0]) != 0.5)
+    scale = _POWERS_OF_TEN[np.where(is_usual, places, 3).astype(int)]
+    shortest = np.rint(exact * scale) / scale
+    for _ in range(3):  # a decimal of under 6 digits is also one of 6
+        scale /= 10
+        rounded = np.rint(exact * scale) / scale
+        shortest = np.where(rounded.astype(np.float32) == numbers, rounded, shortest)
+    is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) <= 2**24)
+    (unusual,) = np.nonzero(~(is_usual | is_whole | np.isnan(numbers)))
+    shortest[unusual] = pa.array(numbers[unusual]).cast(pa.large_string()).cast(pa.float64()).to_numpy()
+    return np.where(is_whole, exact, shortest)
 
 
 def labelled_column(name: str, codes: pd.Series, value_labels: Mapping[Any, str], name_row: RowNamer) -> Column:

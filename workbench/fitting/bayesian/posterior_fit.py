@@ -37,7 +37,7 @@ from workbench.options import Options
 from workbench.posterior.criteria.evidence import log_evidence, under_stretched_priors
 from workbench.posterior.criteria.logo import Logo, leave_one_group_out
 from workbench.posterior.criteria.loo import Loo, leave_one_out
-from workbench.posterior.draws import CHAIN_LENGTH, CHAINS, Draws, NoStartError
+from workbench.posterior.draws import CHAIN_LENGTH, CHAINS, Draws, NoDrawsError
 from workbench.posterior.samplers.angles import within_one_turn
 from workbench.posterior.samplers.labellings import within_one_labelling
 from workbench.posterior.samplers.marginal_metropolis import GroupsIntegrated, groups_integrated
@@ -71,13 +71,6 @@ class PosteriorFit:
     def withheld(cls, message: str) -> "PosteriorFit":
         """Return a posterior that has no figures, for this reason."""
         return cls(Posterior(status="unreliable", message=message, method="none"))
-
-    @classmethod
-    def without_start(cls) -> "PosteriorFit":
-        """Return the posterior of a model that no chain could begin to sample."""
-        return cls.withheld(
-            "No chain found a point of finite posterior density to start from. Check the data, or set initval."
-        )
 
     def with_derived(self, summaries: dict[str, Summary]) -> "PosteriorFit":
         """Return the posterior with these derived quantities too, which are no function of its draws alone."""
@@ -142,8 +135,8 @@ def fit_posterior(graph: ModelGraph, mle: MleFit, options: Options, progress: Pr
 
     try:
         sampled = sample_posterior(graph, mle, options, progress, faults)
-    except NoStartError:
-        return PosteriorFit.without_start()
+    except NoDrawsError as error:
+        return PosteriorFit.withheld(str(error))
     with progress.stage(f"{model.name}: LOO and evidence"):
         record, loo = with_left_out_scores(_record(sampled, mle, options, faults), sampled, options.seed, faults)
     rescale = partial(with_rescaled, record, sampled.draws.points, mle, options.level)
@@ -163,8 +156,8 @@ def sample_posterior(
 
     Raises
     ------
-    NoStartError
-        If no chain finds a point of finite density.
+    NoDrawsError
+        If no sampler can begin.
     """
     model = mle.annotated(graph.compiled)
     share, has_one_mode = in_mixture or (None, False)
@@ -188,7 +181,7 @@ def with_left_out_scores(
     """Return the record with its scores on rows and groups that are left out, and the rows' own scores."""
     model, draws, integrated = sampled.model, sampled.draws, sampled.exploration.integrated
     record = updated(record, elpd_loo=None)
-    if not model.has_rows or model.unnormalised_outcome or model.weighting:
+    if not model.has_rows or model.unnormalised_outcome or model.weighting or model.kind.is_partitioned:
         return record, None
     loo = faults.attempt("LOO", partial(leave_one_out, model, draws, seed, integrated))
     if integrated and not sampled.doubts and not model.unnormalised_latents:

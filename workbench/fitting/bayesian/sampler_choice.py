@@ -28,7 +28,7 @@ from workbench.inference.mle.starts import prior_spread
 from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.term import Point
 from workbench.options import Options
-from workbench.posterior.draws import CHAINS, Draws, NoStartError
+from workbench.posterior.draws import CHAINS, Draws, NoDrawsError, NoStartError
 from workbench.posterior.importance_weights import efficiency
 from workbench.posterior.samplers.coordinates import Frame
 from workbench.posterior.samplers.hamiltonian import hamiltonian
@@ -96,8 +96,8 @@ def sample(
 
     Raises
     ------
-    NoStartError
-        If no chain finds a point of finite density.
+    NoDrawsError
+        If no sampler can begin.
     """
     rng = random_stream(options.seed, "posterior")
     seed = int(rng.integers(2**31))
@@ -123,6 +123,8 @@ def sample(
     # An integral that is taken anew for every gradient is too slow for the many that NUTS needs.
     has_slow_gradient = graph.compiled.kind.has_random_effects and not model.latents
     if not model.is_differentiable or has_slow_gradient or not xla.is_usable():
+        if model.kind.is_partitioned:  # PyMC's graph has only the sample
+            raise NoDrawsError("There are no draws: only PyMC's own sampler suits this model, and it needs every row.")
         return _by_pymc(graph, seed, options, progress, title)
     settings = Settings(seed, effort, options.draws, options.target_accept)
     return _by_gradient(graph, model, modes, jumps, settings, options.sampler == "auto", progress, title)
@@ -150,7 +152,8 @@ def _by_metropolis(
 
 def _has_many_parameters_in_designs(model: CompiledModel) -> bool:
     has_latents = bool(model.latents) or model.kind.has_random_effects
-    return model.size > _MANY_PARAMETERS and not has_latents and model.likelihood.has_fast_derivatives
+    has_designs = model.likelihood.has_fast_derivatives or model.kind.is_partitioned
+    return model.size > _MANY_PARAMETERS and not has_latents and has_designs
 
 
 def _are_proposals_wasteful(model: CompiledModel, mode: Point, seed: int) -> bool:
@@ -174,8 +177,8 @@ def _by_gradient(
 ) -> Draws:
     """Run NUTS or, if the sampler may be chosen and the posterior suits it, Hamiltonian Monte Carlo."""
     with progress.stage(title):
-        # It is not so once angles are kept to a turn, or classes to one labelling.
-        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian
+        # It is not so once angles are kept to a turn or classes to one labelling, or where the graph has only a sample.
+        has_graphs_density = model.log_jacobian is graph.compiled.log_jacobian and not model.kind.is_partitioned
         is_huge = model.likelihood.is_rowwise and model.likelihood.length * model.size > _MOST_COMPILED_CELLS
         log_posterior = traceable_log_posterior(graph) if has_graphs_density and not is_huge else None
 

@@ -9,7 +9,7 @@ and m(a) / m(a₀). These are functions of the parameters, so they get their int
 parameter does. See Hernán and Robins (2020), "Causal Inference: What If".
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from math import inf, log
@@ -42,6 +42,8 @@ from workbench.size_limits import MAX_DESIGN_CELLS, MAX_EFFECT_MEANS
 
 _FIRST, _SECOND = predictor(0), predictor(1)  # the arguments of a `function_of`
 _POSITIVE = (0.0, inf)
+
+type MeanExposure = Callable[[Array, Array], float]  # of rows' exposures, with their sizes
 
 
 class _Average(NamedTuple):
@@ -202,13 +204,21 @@ def subgroup_of(comparison: Comparison) -> Subgroup | None:
 # The figures.
 
 
+def _weighted_mean(values: Array, sizes: Array) -> float:
+    return float(np.average(values, weights=sizes))
+
+
 def effect_variables(
-    regression: Regression, exposures: list[Exposure], targets: Targets, average: Averager
+    regression: Regression,
+    exposures: list[Exposure],
+    targets: Targets,
+    average: Averager,
+    mean_exposure: MeanExposure = _weighted_mean,
 ) -> list[Variable]:
     """Return a variable for each figure of each comparison, in the coordinates that `average` gives its means."""
     variables: dict[str, Variable] = {}
     for exposure in exposures:
-        averages = _averages(regression, targets, average, exposure)
+        averages = _averages(regression, targets, average, mean_exposure, exposure)
         for outcome in targets.levels or [None]:
             for comparison in comparisons_of(regression, exposure, outcome):
                 at_reference = averages[_Key(exposure.reference, subgroup_of(comparison), outcome)]
@@ -264,7 +274,9 @@ def difference_and_ratio(after: Variable, before: Variable, difference: str, rat
 # The standardised means.
 
 
-def _averages(regression: Regression, targets: Targets, average: Averager, exposure: Exposure) -> dict[_Key, _Average]:
+def _averages(
+    regression: Regression, targets: Targets, average: Averager, mean_exposure: MeanExposure, exposure: Exposure
+) -> dict[_Key, _Average]:
     """Return the standardised mean at each value of the exposure, in each subgroup and over all the rows."""
     subgroups, sizes = subgroups_of(regression), regression.population_sizes
     populations: dict[Subgroup | None, Population] = {
@@ -281,7 +293,7 @@ def _averages(regression: Regression, targets: Targets, average: Averager, expos
         for subgroup, population in populations.items():
             try:
                 rows = with_exposure_set(regression, targets, population, exposure, label)
-                by_outcome = _averaged_over(regression, targets, average, rows, population.sizes)
+                by_outcome = _averaged_over(regression, targets, average, mean_exposure, rows, population.sizes)
             except InputError as error:
                 raise InputError(f"--effect cannot set {exposure.column} to {label}. {error}") from None
             for outcome, mean in by_outcome.items():
@@ -303,13 +315,18 @@ def _shares_of_a_partition(subgroups: dict[Subgroup, Array], sizes: Array) -> di
 
 
 def _averaged_over(
-    regression: Regression, targets: Targets, average: Averager, rows: Variables, sizes: Array
+    regression: Regression,
+    targets: Targets,
+    average: Averager,
+    mean_exposure: MeanExposure,
+    rows: Variables,
+    sizes: Array,
 ) -> dict[str | None, _Average]:
     """Return the mean over these rows, for each level of the outcome."""
     if regression.question.case_control:  # the sampling fixed the risks, and only the log odds have a meaning
         return {None: _Average(average(targets.linear_predictor(rows), sizes), 1.0)}
     offset = offset_of(regression.formula.offsets, rows) if regression.exposures is not None else None
-    time_at_risk = 1.0 if offset is None else float(np.average(np.exp(offset), weights=sizes))
+    time_at_risk = 1.0 if offset is None else mean_exposure(np.exp(offset), sizes)
     terms = targets.means_over_new_groups(rows)
     return {outcome: _Average(average(term, sizes), time_at_risk) for outcome, term in terms.items()}
 

@@ -14,15 +14,13 @@ from workbench.common.arrays import Array
 from workbench.common.errors import InputError, suggestion
 from workbench.common.words import listing
 from workbench.data.cells.column import level_name
-from workbench.formula.language.bases import weighted_quantiles
+from workbench.formula.language.bases import rounded_quartiles
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.variables import learnt_levels
 from workbench.formula.meaning.inputs import Input, input_of
 from workbench.formula.question import inputs_of_mean
 from workbench.formula.regression import Regression
 from workbench.size_limits import MAX_EFFECT_VALUES
-
-_TAIL_SHARES = (0.25, 0.1, 0.025, 0)  # the quartiles, and then quantiles further out for when most rows are alike
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,7 @@ def _exposure(regression: Regression, name: str, chosen: Sequence[str]) -> Expos
     is_amount = not described.labels or (has_new_values and _is_plain_number(regression, name))
     if is_amount:
         numbers = [_number(name, text) for text in chosen] or regression.question.amounts.get(name)
-        numbers = numbers or _quartiles(column.to_numpy(float), regression.weights)
+        numbers = numbers or rounded_quartiles(column.to_numpy(float), regression.weights)
         labelled = [(level_name(number), number) for number in numbers]
     else:
         positions = [_position(described, text) for text in chosen] or range(len(described.labels))
@@ -136,18 +134,6 @@ def _position(described: Input, text: str) -> int:
         f"In --effect, no row has {described.name} at {text}.{suggestion(text, labels)} Its values are "
         f"{listing(labels, 20)}. A label with a comma goes in double quotes."
     )
-
-
-def _quartiles(values: Array, weights: Array | None) -> list[float]:
-    """Return the two quartiles, rounded to two digits of the gap between them, and whole if the values all are."""
-    candidates = (weighted_quantiles(values, weights, np.array([share, 1 - share])) for share in _TAIL_SHARES)
-    low, high = next((low, high) for low, high in candidates if low < high)
-    decimals = 1 - int(np.floor(np.log10(high - low)))
-    are_whole = not (values % 1).any()
-    if are_whole and round(low) < round(high):
-        decimals = min(decimals, 0)
-    # Adding zero turns −0.0 into 0.0, whose label has no sign.
-    return [float(np.clip(round(end, decimals), values.min(), values.max())) + 0.0 for end in (low, high)]
 
 
 def subgroups_of(regression: Regression) -> dict[Subgroup, Array]:

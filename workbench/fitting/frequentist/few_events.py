@@ -49,6 +49,8 @@ def sparse_data(maximum: Maximum, regression: Regression) -> "SparseData | None"
     """
     if regression.weighting:  # no likelihood-ratio test is made
         return None
+    if maximum.model.kind.is_partitioned:
+        return None
     events = regression.kind.count_events(FAMILIES[regression.family], regression)
     if events is None or events > _MOST_EVENTS:
         return None

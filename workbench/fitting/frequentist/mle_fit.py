@@ -47,6 +47,8 @@ from workbench.options import Options
 from workbench.results.records.base import extended, updated
 from workbench.results.records.mle_results import Estimate, Mle, QuadratureRule, Search
 
+TO_HAVE_PROFILES = "For profile intervals, leave out --no-profile."
+
 _BUILT_IN_METHODS = ("newton", "gradient-descent")  # the others are those of PyMC's find_MAP
 _MANY_CELLS = 2_000_000  # rows × parameters, from which Newton's method is the default search
 _MOST_MAXIMA_TRIED = 5  # each after a profile has found a point above the one before
@@ -166,10 +168,15 @@ def fit_mle(
         if not maximum.converged:
             break
         try:
-            return _fit_at(graph, maximum, over_places, method, options, progress, faults, profiled)
+            return fit_at(graph, maximum, over_places, method, options, progress, faults, profiled)
         except HigherPointError as higher:
             maximum, over_places = _search(graph, options.seed, method, higher.x)
-    return _without_figures(*failure(maximum))
+    return fit_without_maximum(maximum)
+
+
+def fit_without_maximum(end: Maximum) -> MleFit:
+    """Return the fit of a search that did not converge, with the reason."""
+    return _without_figures(*failure(end))
 
 
 def _obstacle(graph: ModelGraph) -> tuple[str, str] | None:
@@ -240,7 +247,7 @@ def _optimiser(method: str, seed: int) -> Optimiser | None:
 # The record of a maximum.
 
 
-def _fit_at(
+def fit_at(
     graph: ModelGraph,
     maximum: Maximum,
     over_places: PlaceProfile | None,
@@ -259,6 +266,8 @@ def _fit_at(
         return [estimate for variable in variables for estimate in estimates_at(variable, maximum, over_places)]
 
     parameters = estimates(model.parameters)
+    if maximum.is_regular:
+        progress.found(model.name, {estimate.label: estimate.value for estimate in parameters})
     summariser: Summariser
     if over_places:
         summariser = PlaceSummariser(graph, maximum, over_places, parameters, options, faults, progress)
@@ -354,7 +363,7 @@ def _remarks(summariser: Summariser, parameters: list[PointEstimate], derived: l
 def _profile_remarks(summariser: Summariser, estimates: list[PointEstimate]) -> list[str]:
     if not summariser.options.profile:
         is_needed = summariser.maximum.optimum.boundaries or summariser.maximum.is_at_barrier
-        return ["For profile intervals, leave out --no-profile."] if is_needed else []
+        return [TO_HAVE_PROFILES] if is_needed else []
     incomplete = []
     for estimate in filter(summariser.is_profiled, estimates):
         ends = summariser.profile(estimate, summariser.confidence_level)

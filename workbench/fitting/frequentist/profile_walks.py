@@ -4,6 +4,8 @@ A profile gives an interval, and it is also a search: it may come upon a higher 
 the profiles are walked whatever output was asked for, so that the estimates do not depend on --no-profile.
 """
 
+from contextlib import nullcontext
+
 from workbench.common.arrays import random_stream
 from workbench.common.progress import Progress
 from workbench.fitting.frequentist.summariser import Summariser
@@ -29,11 +31,15 @@ def walk_profiles(summariser: Summariser, estimates: list[PointEstimate], progre
     if _may_find_higher_maximum(summariser.maximum):
         searched = (each for each in estimates if not (each.variable.is_costly and summariser.maximum.is_regular))
         profiles = [(_SEARCHING_CONFIDENCE_LEVEL, estimate) for estimate in searched]
+    can_be_saved = not profiles
     if not profiles or summariser.confidence_level != _SEARCHING_CONFIDENCE_LEVEL:
         profiles += [(summariser.confidence_level, estimate) for estimate in filter(summariser.is_profiled, estimates)]
     if not profiles:
         return
-    with progress.stage(f"{summariser.maximum.model.name}: profile intervals", len(profiles)) as advance:
+    with (
+        progress.saved_by("--no-profile") if can_be_saved else nullcontext(),
+        progress.stage(f"{summariser.maximum.model.name}: profile intervals", len(profiles)) as advance,
+    ):
         for confidence_level, estimate in profiles:
             summariser.profile(estimate, confidence_level)
             advance(1)

@@ -134,9 +134,7 @@ def _is_in_mean(maximum: Maximum, gradients: Array) -> Array:
 
 
 def _with_clusters(use: SandwichUse, model: CompiledModel) -> SandwichUse:
-    clusters, sizes = model.scored_units.clusters, model.cluster_sizes()
-    if clusters is None or sizes is None:
+    clusters, count = model.scored_units.clusters, model.cluster_count
+    if clusters is None or count is None:
         return use
-    # Kish's effective number: so many clusters of one size would be worth as much as these.
-    even_clusters = float(sizes.sum() ** 2 / (sizes @ sizes))
-    return extended(use, cluster=clusters.name, clusters=len(sizes), even_clusters=even_clusters)
+    return extended(use, cluster=clusters.name, clusters=count.number, even_clusters=count.even)

@@ -27,7 +27,7 @@ from workbench.fitting.fit import Fit
 from workbench.fitting.pooled.averages import averaged
 from workbench.likelihood.model import Transform
 from workbench.posterior.criteria.loo import Loo
-from workbench.posterior.draws import CHAIN_LENGTH, FIRST_CHECKED, Draws, NoStartError, ess_and_rhat
+from workbench.posterior.draws import CHAIN_LENGTH, FIRST_CHECKED, Draws, NoDrawsError, ess_and_rhat
 from workbench.results.records.base import extended, none_if_nan, updated
 from workbench.results.records.mle_results import Estimate, Mle
 from workbench.results.records.posterior_results import EvidenceChecks, Posterior, Summary
@@ -59,8 +59,8 @@ def table_posterior(table: Fit, number: int, count: int, representative: TablePo
         in_mixture = InMixture(max(kept, CHAIN_LENGTH), has_one_mode=False)
     try:
         sampled = sample_posterior(table.graph, table.mle, options, Progress(), table.faults, in_mixture)
-    except NoStartError:
-        return TablePosterior(PosteriorFit.without_start(), {}, {}, {})
+    except NoDrawsError as error:
+        return TablePosterior(PosteriorFit.withheld(str(error)), {}, {}, {})
 
     model, draws = sampled.model, sampled.draws
     has_no_extras = draws.by_set is None and draws.elpd_without is None

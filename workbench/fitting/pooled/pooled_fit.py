@@ -252,7 +252,10 @@ def _with_posterior(fitted: PooledFit, progress: Progress) -> PooledFit:
     def sampled() -> PooledFit:
         count, first = len(fitted.tables), fitted.tables.index(fitted.representative)
         posteriors = []
-        with progress.stage(f"{fitted.name}: posterior in each table", count) as advance:
+        with (
+            progress.saved_by("--no-sample"),
+            progress.stage(f"{fitted.name}: posterior in each table", count) as advance,
+        ):
             representative = table_posterior(fitted.representative, first, count, None)
             for number, table in enumerate(fitted.tables):
                 is_done = number == first

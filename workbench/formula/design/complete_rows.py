@@ -21,6 +21,10 @@ _ROWS_NAMED = 6
 _LARGEST_COUNT = 2**53  # beyond it, a float cannot hold every whole number
 
 
+class NoRowsError(InputError):
+    """No row of a table can be fitted."""
+
+
 class Completeness(NamedTuple):
     """Which rows have a value in every one of some columns."""
 
@@ -41,7 +45,7 @@ def complete_rows(table: Table, columns: list[str], formulas: Sequence[Formula] 
     """Return which rows have a value in all these columns. An interval in the formulas' outcomes needs only one end."""
     is_complete = np.ones(len(table.frame), bool)
     gaps = []
-    for name, is_missing in _missing_values(table, columns, formulas):
+    for name, is_missing in missing_values(table, columns, formulas):
         if is_missing.any():
             is_complete &= ~is_missing
             gaps.append(f"{name} ({int(is_missing.sum()):,})")
@@ -56,7 +60,7 @@ def complete_rows(table: Table, columns: list[str], formulas: Sequence[Formula] 
     return Completeness(is_complete, phrase)
 
 
-def _missing_values(table: Table, columns: list[str], formulas: Sequence[Formula]) -> Iterator[tuple[str, Array]]:
+def missing_values(table: Table, columns: list[str], formulas: Sequence[Formula]) -> Iterator[tuple[str, Array]]:
     """Yield each thing that a row needs, with the rows that lack it."""
     of_ends = [columns_of_open_ends(formula.outcome) for formula in formulas]
     needed: set[str] = set()
@@ -125,7 +129,7 @@ def rows_to_fit(
     missing = None
     if lacking:
         notes.append(f"Left out of every model: {lacking}." if len(formulas) > 1 else f"Left out: {lacking}.")
-        missing = _missing(is_used, weights)
+        missing = missing_record(is_used, weights)
     any_weights = sampling_weights(table, sampling_column, is_used) if sampling_column else weights
     if any_weights is not None:
         is_absent = is_used & (any_weights == 0)
@@ -135,7 +139,7 @@ def rows_to_fit(
 
     def variables_so_far() -> Variables:
         if not is_used.any():
-            raise InputError(
+            raise NoRowsError(
                 f"{table.source} has no row to fit. {' '.join(notes)} Take such columns out of the formula."
             )
         return _variables(table, columns, np.flatnonzero(is_used), weights, memory)
@@ -167,7 +171,7 @@ def _variables(
     )
 
 
-def _missing(is_complete: Array, weights: Array | None) -> Missing:
+def missing_record(is_complete: Array, weights: Array | None) -> Missing:
     """Return how many rows, or how many observations, were lost. A row that lacks its weight counts once."""
     if weights is None:
         return Missing(lost=int((~is_complete).sum()), total=len(is_complete))

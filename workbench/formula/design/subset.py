@@ -52,7 +52,7 @@ def select(table: Table, condition: Node) -> Selection:
     Raises
     ------
     InputError
-        If it is no condition on the table's columns, or if no row meets it.
+        If it is no condition on the table's columns.
     """
     if not condition.columns:
         raise InputError(f"--subset {condition} names no column. Write a condition such as {_EXAMPLE}")
@@ -63,9 +63,12 @@ def select(table: Table, condition: Node) -> Selection:
     uses = [replace(use, role="factor") if use.role == "compared" else use for use in uses_of(_comparisons(condition))]
     table = read_for(table, uses)
     is_true, is_false = _truth(table, condition)
-    if not is_true.any():
-        raise InputError(f"No row of {table.source} meets --subset {condition}. Check its values and their units.")
     return Selection(is_true, int(np.sum(~is_true & ~is_false)))
+
+
+def nothing_selected(source: str, condition: Node) -> InputError:
+    """Return the error that no row of a table meets a condition."""
+    return InputError(f"No row of {source} meets --subset {condition}. Check its values and their units.")
 
 
 def _is_a_value(table: Table, name: str, condition: Node) -> bool:

@@ -13,6 +13,7 @@ from scipy.interpolate import BSpline
 
 from workbench.common.arrays import Array
 
+_TAIL_SHARES = (0.25, 0.1, 0.025, 0)  # the quartiles, and then quantiles further out for when most rows are alike
 _HEAP = 0.05  # a value is a heap if at least this share of the rows have it
 _SMALL_SAMPLE = 100  # in fewer rows, rms puts the outer knots at the fifth value from each end
 
@@ -28,6 +29,18 @@ def weighted_quantiles(x: Array, weights: Array | None, shares: Array) -> Array:
     below = ascending[np.searchsorted(cumulative, np.floor(rank), "right")]
     above = ascending[np.searchsorted(cumulative, np.ceil(rank), "right")]
     return np.asarray(below + (rank % 1) * (above - below))
+
+
+def rounded_quartiles(values: Array, weights: Array | None) -> list[float]:
+    """Return the two quartiles, rounded to two digits of the gap between them, and whole if the values all are."""
+    candidates = (weighted_quantiles(values, weights, np.array([share, 1 - share])) for share in _TAIL_SHARES)
+    low, high = next((low, high) for low, high in candidates if low < high)
+    decimals = 1 - int(np.floor(np.log10(high - low)))
+    are_whole = not (values % 1).any()
+    if are_whole and round(low) < round(high):
+        decimals = min(decimals, 0)
+    # Adding zero turns −0.0 into 0.0, whose label has no sign.
+    return [float(np.clip(round(end, decimals), values.min(), values.max())) + 0.0 for end in (low, high)]
 
 
 def mean_and_sd(x: Array, weights: Array | None) -> tuple[float, float]:

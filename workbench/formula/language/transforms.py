@@ -16,6 +16,8 @@ from workbench.formula.language import bases
 from workbench.formula.language.syntax import Node
 from workbench.size_limits import MAX_BASIS_COLUMNS
 
+LEARNING_FUNCTIONS = ("scale", "poly", "bs", "ns", "rcs")
+
 
 def setting(value: Any, node: Node) -> float:
     """Return an argument of the call `node` that must be a plain number."""

@@ -52,7 +52,8 @@ def linear_gaussian(maximum: Maximum) -> LinearGaussian | None:
     to one free factor.
     """
     model = maximum.model
-    if not model.kind.sums_rows or maximum.optimum.boundaries or len(model.likelihood.terms) != 1 or not model.outcomes:
+    is_plain_sum = model.kind.sums_rows or model.kind.is_partitioned
+    if not is_plain_sum or maximum.optimum.boundaries or len(model.likelihood.terms) != 1 or not model.outcomes:
         return None
     outcome = model.outcomes[0]
     mean, variance = outcome.mean, outcome.variance

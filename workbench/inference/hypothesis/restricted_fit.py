@@ -33,6 +33,7 @@ class RestrictedMaximum(NamedTuple):
 
     loglik: float
     df: int  # the identified dimensions that the restrictions take away
+    x: Array
 
 
 def restricted_maximum(maximum: Maximum, gradients: Array, is_one_of_many: bool = False) -> RestrictedMaximum | None:
@@ -50,7 +51,7 @@ def restricted_maximum(maximum: Maximum, gradients: Array, is_one_of_many: bool 
     model = maximum.model
     is_involved = gradients.any(axis=0)
     if not is_involved.any():
-        return RestrictedMaximum(maximum.value, 0)
+        return RestrictedMaximum(maximum.value, 0, maximum.x)
     if (is_involved & model.bounded).any():  # a prior's bounds keep that coefficient from being simply zero
         return None
     normals = gradients / np.linalg.norm(gradients, axis=1)[:, None]
@@ -104,7 +105,7 @@ def _by_newton(
     inside = maximum.optimum.inside
     guess = np.where(bounded, inside @ axes, reduced.step(axes.T @ information @ inside))
     optimum = _supremum(_Subspace(maximum.objective, axes), [guess, model.start[:size] @ axes], bounded, barrier)
-    return RestrictedMaximum(optimum.value, df) if optimum.is_stationary else None
+    return RestrictedMaximum(optimum.value, df, axes @ optimum.x) if optimum.is_stationary else None
 
 
 def _informative_part(information: Array, full: Curvature) -> Curvature:
@@ -164,4 +165,4 @@ def _by_gradients(maximum: Maximum, normals: Array) -> RestrictedMaximum | None:
     end = ascent.point
     if not ascent.converged or not np.abs(end.x - guess)[bounded].max(initial=0.0) < _FAR:
         return None
-    return RestrictedMaximum(end.value, len(normals))
+    return RestrictedMaximum(end.value, len(normals), end.x - normals @ end.x @ normals)

@@ -45,7 +45,7 @@ from workbench.likelihood.rowwise.row_term import RowTerm
 from workbench.optimize.convergence import TINY
 
 _FITTED_AS_CERTAIN = 1e-7  # how far below zero a certain row's log probability may be, where a search has ended
-_UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
+UNDERFLOW = 800.0  # a margin at which a probability is exactly zero
 _CORNER_PAIRS = 6  # the most pairs of opposite corners of the cone that are explored
 _LEANING = 100.0  # how far a direction leans toward a corner, in multiples of its own length
 
@@ -89,7 +89,7 @@ class Separation:
             return remaining
         terms = list(model.likelihood.row_terms)
         if self.is_partial:
-            move = np.pad(_UNDERFLOW * self.direction, (0, len(model.start) - model.size))
+            move = np.pad(UNDERFLOW * self.direction, (0, len(model.start) - model.size))
             terms = [term.shifted(move) for term in terms]
         for number, predictor, signs in self.saturated:
             terms[number] = terms[number].held(predictor, signs != 0, AT_LIMIT * signs)

@@ -13,6 +13,7 @@ from workbench.report.names.formula_words import formula_words, needs_its_variab
 from workbench.report.names.measures import unit_counts, units_in_words
 from workbench.report.names.numbers import ABSENT, percent, precise
 from workbench.report.names.quantity_names import event_words
+from workbench.report.names.sample_words import random_sample
 from workbench.report.tables.text_table import Cells, TextTable
 from workbench.results.main_models import answering_models
 from workbench.results.records.base import updated
@@ -45,7 +46,8 @@ def _grouping_words(sample: Characteristics, regression: RegressionResult | None
 def characteristics_caption(sample: Characteristics, results: Results) -> str:
     """Return the caption of the table of characteristics."""
     by = _grouping_words(sample, _regression(results))
-    return f"Characteristics of the sample, by {by}" if by else "Characteristics of the sample"
+    caption = f"Characteristics of {random_sample(results) or 'the sample'}"
+    return f"{caption}, by {by}" if by else caption
 
 
 def characteristics_table(sample: Characteristics, results: Results) -> TextTable:
@@ -125,16 +127,22 @@ def _notes_on_imputation(sample: Characteristics) -> Iterator[str]:
         yield f"The {ungrouped:,} whose group was imputed are only in the first column."
 
 
-def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
-    is_formula = _regression(results) is not None
-    yield from _notes_on_weights(_regression(results))
+def _notes_on_missing_values(sample: Characteristics, results: Results) -> Iterator[str]:
     if results.is_imputed:
         yield from _notes_on_imputation(sample)
+    elif random_sample(results):
+        yield "The sample was drawn from the rows that were analysed."
     elif not any(column.missing[0] for column in sample.columns):
         if not any(column.unknown for column in sample.columns):
             yield "No value is missing."
-    elif is_formula:
+    elif _regression(results):
         yield "The summaries are of the rows that were analysed. A row with a missing value is counted only as missing."
+
+
+def _notes(sample: Characteristics, results: Results) -> Iterator[str]:
+    is_formula = _regression(results) is not None
+    yield from _notes_on_weights(_regression(results))
+    yield from _notes_on_missing_values(sample, results)
     if _rows_may_be_episodes(sample, _regression(results)):
         yield "Every row counts, so a person with several periods of follow-up counts once for each."
     if not sample.units:

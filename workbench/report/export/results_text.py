@@ -13,11 +13,12 @@ from workbench.report.findings.refit_findings import validation_finding
 from workbench.report.findings.survival_findings import partial_likelihood_findings
 from workbench.report.names.formula_words import formula_words
 from workbench.report.names.quantity_names import competing_event_words, event_words
+from workbench.report.names.sample_words import random_sample
 from workbench.report.tables.text_table import TextTable, compact_table
 from workbench.results.main_models import answering_models
 from workbench.results.records.cohort_scores import CohortScores
 from workbench.results.records.model_results import ModelResult
-from workbench.results.records.report_data import ReportData
+from workbench.results.records.report_data import ModelReportData, ReportData
 from workbench.results.records.run_results import Results
 
 
@@ -70,10 +71,7 @@ def notes_for_authors(results: Results, report_data: ReportData, validations: Se
     for model in answering_models(results):
         if len(results.models) > 1:
             yield from _rows_lost_to_others(results, model, report_data)
-        model_data = report_data.models[results.position(model)]
-        has_crude_table = model.regression and model.regression.predictors and not model.regression.meta_analysis
-        if has_crude_table and not model_data.crude and not model_data.crude_faults:
-            yield f"The run was saved without crude estimates for {quoted(model.name)}. Fit it again for those."
+        yield from _absent_crude_estimates(results, model, report_data.models[results.position(model)])
         is_scored = any(scores.model == model.name and scores.curves.groups for scores in validations)
         if model.validation and model.regression and model.regression.survival and not is_scored:
             yield "There is no calibration plot. For one, validate the run with --time, on its own table or another."
@@ -95,6 +93,15 @@ def _unnamed_events(model: ModelResult) -> Iterator[str]:
     for event, words in events:
         if event and words and " = " in words:
             yield f"To have words in place of “{words}”, fit with --label {for_a_shell(f'{event.variable}=WORDS')}."
+
+
+def _absent_crude_estimates(results: Results, model: ModelResult, model_data: ModelReportData) -> Iterator[str]:
+    if not model.regression or not model.regression.predictors or model.regression.meta_analysis:
+        return
+    if random_sample(results):
+        yield "A table that stays in its files has no crude estimates. For one, fit that predictor alone."
+    elif not model_data.crude and not model_data.crude_faults:
+        yield f"The run was saved without crude estimates for {quoted(model.name)}. Fit it again for those."
 
 
 def _rows_lost_to_others(results: Results, model: ModelResult, report_data: ReportData) -> Iterator[str]:

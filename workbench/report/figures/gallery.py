@@ -28,6 +28,7 @@ from workbench.report.findings.disagreement import differences
 from workbench.report.names.formula_words import column_words, formula_words
 from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.quantity_names import coordinate_names, group_effect_name, scale_words, short_name
+from workbench.report.names.sample_words import of_the_sample
 from workbench.results.main_models import describing_models, pictured_models
 from workbench.results.records.base import updated
 from workbench.results.records.descriptions import MEASURES
@@ -94,7 +95,7 @@ def _drawings(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
             continue
         if shifts := [difference for difference in explained if difference.model is model]:
             yield _Drawing("shifts", partial(estimate_figures.shifts, model.name, shifts))
-        yield from _ModelGallery(model, data, len(pictured), results.level, is_main=model.name in main_names).drawings()
+        yield from _ModelGallery(results, model, data, len(pictured), is_main=model.name in main_names).drawings()
 
 
 def _of_imputation(results: Results, report_data: ReportData) -> Iterator[_Drawing]:
@@ -113,10 +114,11 @@ class _ModelGallery:
     """The figures of one model, among `model_count` that are pictured."""
 
     def __init__(
-        self, model: ModelResult, data: ModelReportData, model_count: int, level: float, is_main: bool
+        self, results: Results, model: ModelResult, data: ModelReportData, model_count: int, is_main: bool
     ) -> None:
         self.model = model
-        self.level = level  # of confidence
+        self.results = results
+        self.level = results.level
         self.is_main = is_main
         self.parameter_labels = [curves.label for curves in data.curves]  # as saved, before they are put in words
         self.data = _in_words(model, data)
@@ -168,7 +170,10 @@ class _ModelGallery:
     def _of_survival(self, plot: SurvivalPlot) -> Iterator[_Drawing]:
         regression = self.model.regression
         if self.is_main:  # the observed curves are the same for every model of the outcome
-            yield _Drawing("survival", partial(kaplan_meier_figure.observed_curves, plot, regression, self.level))
+            notes = list(of_the_sample(self.results, "The curves are"))
+            yield _Drawing(
+                "survival", partial(kaplan_meier_figure.observed_curves, plot, regression, self.level, notes)
+            )
         title = f"{self.name}, by {column_words(self.model, plot.by)}" if plot.by else self.name
         time_label = kaplan_meier_figure.time_label(plot, regression)
         yield _Drawing("fitted_survival", partial(survival_figures.fitted_curves, title, plot, time_label))

@@ -5,7 +5,7 @@ Each group has a colour and a style of line, so that the figure can be read in b
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -52,10 +52,12 @@ class _Words(NamedTuple):
     test: str = ""
 
 
-def observed_curves(plot: SurvivalPlot, regression: RegressionResult | None, confidence_level: float) -> list[Panel]:
+def observed_curves(
+    plot: SurvivalPlot, regression: RegressionResult | None, confidence_level: float, notes: Iterable[str] = ()
+) -> list[Panel]:
     """Return the Kaplan–Meier curves or, where another event competes, the cumulative incidence of each event.
 
-    A panel's description is its caption.
+    A panel's description is its caption, which ends with the notes.
     """
     event = event_words(regression) if regression else "the event"
     by = ""
@@ -64,7 +66,8 @@ def observed_curves(plot: SurvivalPlot, regression: RegressionResult | None, con
         by = f", by {column}"
         plot = updated(plot, groups=_named(plot.groups, column), competing=_named(plot.competing, column))
     x_label = time_label(plot, regression)
-    draw = partial(_panel, x_label=x_label, ticks=plot.ticks, caption=_caption(plot, regression, confidence_level))
+    caption = " ".join([_caption(plot, regression, confidence_level), *notes])
+    draw = partial(_panel, x_label=x_label, ticks=plot.ticks, caption=caption)
     if plot.competing and regression:
         tests = _tests_of_curves(regression, plot.by)
         competitor = competing_event_words(regression)

@@ -15,6 +15,7 @@ from workbench.report.names.formula_words import formula_words
 from workbench.report.names.meta_words import main_meta_analyses
 from workbench.report.names.model_labels import prefixed
 from workbench.report.names.numbers import fixed, p_phrase
+from workbench.report.names.sample_words import random_sample
 from workbench.results.main_models import answering_models
 from workbench.results.records.check_results import MISFIT_P, OVERDISPERSED, Checks
 from workbench.results.records.meta_results import HETEROGENEITY_P, MetaAnalysis
@@ -31,13 +32,13 @@ class _Assumption(NamedTuple):
     name: str
     verdict: AssumptionVerdict = "not checked"
     evidence: str = ""
+    is_from_checks: bool = True  # and not from the fit itself
 
-    @property
-    def over_tables(self) -> "_Assumption":
-        """The same, for a check that is a mean or a median over completed tables."""
-        if self.verdict == "not checked":
+    def checked(self, where: str | None) -> "_Assumption":
+        """Return the same, with where it was checked, if that was not simply in the rows that were fitted."""
+        if self.verdict == "not checked" or not self.is_from_checks or where is None:
             return self
-        return self._replace(evidence=f"{self.evidence}; over the completed tables")
+        return self._replace(evidence=f"{self.evidence}; {where}")
 
     @property
     def text(self) -> str:
@@ -48,10 +49,13 @@ class _Assumption(NamedTuple):
 def assumptions(results: Results) -> Iterator[Finding]:
     """Yield the assumptions of the models that give the answer, those that were checked first."""
     models = answering_models(results)
+    where = "over the completed tables" if results.is_imputed else None
+    if random_sample(results):
+        where = "in a random sample of the rows"
     names_of: dict[_Assumption, list[str]] = {}
     for model in models:
         for assumption in _of_model(results, model):
-            names_of.setdefault(assumption.over_tables if model.is_imputed else assumption, []).append(model.name)
+            names_of.setdefault(assumption.checked(where), []).append(model.name)
     for assumption in sorted(names_of, key=lambda assumption: assumption.verdict == "not checked"):
         text = assumption.text
         if len(names_of[assumption]) < len(models):
@@ -146,7 +150,8 @@ def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
         if not sandwich or sandwich.asked:
             yield _Assumption("No overdispersion", "met", evidence)
     if sandwich and not sandwich.asked:
-        yield _Assumption("The outcomes vary as the model says", "violated", "robust standard errors allow for it")
+        name = "The outcomes vary as the model says"
+        yield _Assumption(name, "violated", "robust standard errors allow for it", is_from_checks=False)
 
 
 def _distribution(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:

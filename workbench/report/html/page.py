@@ -30,6 +30,7 @@ from workbench.report.names.model_labels import model_key
 from workbench.report.names.numbers import fixed, level_text
 from workbench.report.names.quantity_names import equation_in_words, event_words, scale_notes
 from workbench.report.names.reading_order import for_reading, report_data_for_reading
+from workbench.report.names.sample_words import random_sample
 from workbench.report.section_parts import Report
 from workbench.report.sections import DETAIL_SECTIONS, OPENING_SECTIONS, page_tables
 from workbench.report.tables.regression_tables import share_of_events
@@ -177,6 +178,12 @@ def _script(features: frozenset[str]) -> dict[str, object]:
     return {"script": Markup(script), "script_hash": base64.b64encode(digest).decode()}
 
 
+def _drawn_from(results: Results) -> str:
+    """Return the end of the caption of a figure of fit, where that is not of the rows that the estimates are."""
+    rows = "one of the completed tables" if results.is_imputed else random_sample(results)
+    return f" This is drawn from {rows}, with its own fit." if rows else ""
+
+
 def _shared_by_passages(report: Report) -> dict[str, object]:
     """Return the facts and the sentences that the sections' templates use by name."""
     results = report.results
@@ -189,9 +196,8 @@ def _shared_by_passages(report: Report) -> dict[str, object]:
         "robust": any(model.mle.sandwich for model in results.models),
         "weighted": results.is_weighted,
         "imputed": results.is_imputed,
-        "of_one_table": " This is drawn from one of the completed tables, with its own fit."
-        if results.is_imputed
-        else "",
+        "random_sample": random_sample(results),
+        "drawn_from": _drawn_from(results),
         "estimate_noun": estimate_noun(results),
         "estimation_name": estimation_name(results),
         "posterior_name": posterior_name(results),

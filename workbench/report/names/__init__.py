@@ -11,6 +11,7 @@ observed_words  What is observed of a time to an event.
 competing_words The ratios of both causes, where an event competes.
 meta_words      The parts of a meta-analysis, and the scale of its effects.
 weight_words    What is called otherwise under a survey's design or propensity weights.
+sample_words    The sample of a table that stayed in its files.
 score_names     The scores of prediction.
 reported_tests  The tests that a report quotes.
 effect_numbers  A quantity's estimate with its interval.

@@ -61,6 +61,13 @@ class Subset(Record):
     identifying: tuple[str, ...] = ()  # its columns that have so many values that one may single out a person
 
 
+class Partitioning(Record):
+    """A table that was read a partition at a time."""
+
+    count: int
+    sampled_rows: int  # of those that are fitted. The checks, the figures and the rows' description are of these
+
+
 class Data(Record):
     """The table that was read, and how much of it the models use."""
 
@@ -73,6 +80,7 @@ class Data(Record):
     totals_left_out: int = 0  # rows that were sums of others, and are not among those read
     notes: tuple[str, ...] = ()  # what was changed or assumed in reading it
     imputation: Imputation | None = None
+    partitions: Partitioning | None = None
 
     @property
     def rows_per_table(self) -> int:

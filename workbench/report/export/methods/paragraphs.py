@@ -11,6 +11,7 @@ from workbench.report.export.methods.imputation_methods import imputation_method
 from workbench.report.export.methods.meta_methods import meta_estimation, meta_specification
 from workbench.report.export.methods.models_fitted import models_fitted
 from workbench.report.export.methods.participants import participants
+from workbench.report.export.methods.partition_methods import partition_methods
 from workbench.report.export.methods.refit_methods import refit_methods
 from workbench.report.export.methods.subgroup_methods import subgroup_methods
 from workbench.report.export.methods.survival_methods import survival_methods
@@ -38,6 +39,7 @@ def methods(results: Results, report_data: ReportData, cohorts: Sequence[Cohort]
         "Models": [*models_fitted(results, report_data), *knot_methods(results), *of_main_models(_specification)],
         "Estimation and tests": [*_no_estimates(results), *of_main_models(_estimation), *comparison_methods(results)],
         "Bayesian analysis": [*of_main_models(_bayesian_analysis)],
+        "Computation": [*partition_methods(results)],
         "External validation": [*validation_methods(cohorts)],
         "Software": [_software(results)],
     }

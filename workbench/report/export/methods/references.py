@@ -59,6 +59,11 @@ LUNCEFORD_DAVIDIAN = Work(
     "Lunceford JK, Davidian M. Stratification and weighting via the propensity score in estimation of causal "
     "treatment effects: a comparative study. Statistics in Medicine 2004;23:2937–2960.",
 )
+QUIROZ = Work(
+    "Quiroz et al., 2019",
+    "Quiroz M, Kohn R, Villani M, Tran MN. Speeding up MCMC by efficient data subsampling. Journal of the American "
+    "Statistical Association 2019;114:831–843.",
+)
 RUBIN = Work("Rubin, 1987", "Rubin DB. Multiple Imputation for Nonresponse in Surveys. New York: Wiley; 1987.")
 ZHOU_REITER = Work(
     "Zhou and Reiter, 2010",
@@ -75,6 +80,7 @@ _WORKS = (
     LI,
     LUMLEY_SCOTT,
     LUNCEFORD_DAVIDIAN,
+    QUIROZ,
     RUBIN,
     ZHOU_REITER,
 )
