@@ -159,3 +159,15 @@ def test_loo_of_many_rows_with_a_few_of_high_leverage(seed):
     variances = (fit.ssr - fit.resid**2 / kept) / (6000 - 3) / kept
     expected = stats.t.logpdf(fit.resid / kept, 6000 - 3, scale=np.sqrt(variances)).sum()
     assert wb.regress(table, "y ~ x", profile=False, seed=seed).posterior.elpd_loo == approx(expected, abs=0.6)
+
+
+def test_a_large_tables_numbers_are_held_once(monkeypatch):
+    monkeypatch.setattr("workbench.formula.plan._CELLS_WORTH_SHARING", 0)
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=["y", "a", "b"])
+    rows = rows.assign(arm=["x", "y"] * 25)
+    before = rows.copy()
+    planned = plan(as_table(rows), Request(("y ~ arm + a + arm:b + b",)))
+    matrix = planned.declarations[0].regression.design.narrow
+    assert [np.shares_memory(planned.frame[name], matrix) for name in "aby"] == [True, True, False]
+    pd.testing.assert_frame_equal(planned.frame[["y", "a", "b"]], before[["y", "a", "b"]])
+    assert rows.equals(before) and not np.shares_memory(rows.a, matrix)

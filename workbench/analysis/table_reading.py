@@ -1,8 +1,11 @@
 """Read the table of a request, whole or in partitions, and plan the request on it."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
+
+import pyarrow
 
 from workbench.common.progress import Progress
 from workbench.common.threads import repeatable_numerics
@@ -39,14 +42,17 @@ def plan_on(data: object, sheet: str | None, request: Request, options: Options,
         rows = sum(group.rows for group in row_groups)
         if rows * len(layout.schema) > sizes.MOST_CELLS_OF_FOLDER or (rows and options.scheduler):
             return _plan_on_large(layout, row_groups, path.is_dir(), request, options, progress)
+    return _plan_in_memory(lambda: read_table(path, sheet) if path else as_table(data), request, progress)
+
+
+def _plan_in_memory(read: Callable[[], Table], request: Request, progress: Progress) -> PlannedTable:
     with progress.stage("Reading the table"):
-        table = read_table(path, sheet) if path else as_table(data)
-    return _plan_in_memory(table, list(table.frame.columns), request, progress)
-
-
-def _plan_in_memory(table: Table, columns: list[str], request: Request, progress: Progress) -> PlannedTable:
+        table = read()
     with progress.stage("Building the models"):
-        return PlannedTable(plan(table, request), columns)
+        planned = PlannedTable(plan(table, request), list(table.frame.columns))
+    del table
+    pyarrow.default_memory_pool().release_unused()  # the columns that the design now holds in their place
+    return planned
 
 
 def _plan_on_large(
@@ -66,9 +72,11 @@ def _plan_on_large(
     columns = tuple(name for name in layout.schema.names if tidy_name(name).casefold() in wanted)
     cells = len(columns) * sum(group.rows for group in row_groups)
     if not is_partitioned(cells, is_folder, reading, request, options):
-        with progress.stage("Reading the table"):
-            table = build_table(layout.whole(row_groups, columns), new_rows=False)
-        return _plan_in_memory(table, list(head.frame.columns), request, progress)
+
+        def read() -> Table:
+            return build_table(layout.whole(row_groups, columns), new_rows=False)
+
+        return _plan_in_memory(read, request, progress)._replace(columns=list(head.frame.columns))
 
     from workbench.resampling.tasks import workers
 

@@ -58,7 +58,7 @@ from workbench.results.records.run_results import Data
 
 type Completion = ToImpute | Stack
 
-
+_CELLS_WORTH_SHARING = 10_000_000
 _ALIASES = {
     "normal": "gaussian",
     "negbin": "negativebinomial",
@@ -197,6 +197,9 @@ def plan(table: Table, request: Request, known: Known | None = None) -> Plan:
     if weighting := weighting_of(question, variables, chosen.whole, chosen.positions):
         regressions = [replace(regression, weighting=weighting) for regression in regressions]
     notes = list(dict.fromkeys([*notes, *_notes_on(frames, request, gaps)]))
+
+    if variables.frame.size > _CELLS_WORTH_SHARING:
+        regressions[0].design.share_memory_with(variables.frame)
 
     completion: Completion | None = stacked
     if request.impute and gaps:

@@ -123,8 +123,15 @@ class ParquetLayout:
 
     def whole(self, row_groups: Sequence[RowGroup], columns: Sequence[str]) -> RawTable:
         """Return these columns of all the rows."""
-        parts = [part for group in row_groups for part in self.read(group, columns, group.rows)]
-        return self.raw(pyarrow.concat_tables(parts) if parts else self.schema.empty_table())
+        if not row_groups:
+            return self.raw(self.schema.empty_table())
+        cells = pyarrow.concat_tables(part for group in row_groups for part in self.read(group, columns, group.rows))
+        # pandas can use a column of numbers where it lies, if it is in one piece. So the table is never held twice.
+        for index, field in enumerate(cells.schema):
+            if pyarrow.types.is_primitive(field.type) and cells.column(index).num_chunks > 1:
+                cells = cells.set_column(index, field, cells.column(index).combine_chunks())
+                pyarrow.default_memory_pool().release_unused()
+        return self.raw(cells)
 
     def raw(self, rows: pyarrow.Table, positions: Array | None = None) -> RawTable:
         """Return some of the rows and columns as a raw table, given the rows' positions if they are not the first."""

@@ -1,6 +1,7 @@
 """Choose the rows of a table that a set of formulas can use, and say which were left out."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -162,13 +163,19 @@ def _variables(
     table: Table, columns: list[str], rows: Array, weights: Array | None, memory: Memory | None
 ) -> Variables:
     frame = table.frame[columns]
+    name_row = Table(table.source, frame[[]], file_rows=table.file_rows).row  # which keeps no column in memory
+    is_whole = len(rows) == len(frame)
     return Variables(
-        frame if len(rows) == len(frame) else frame.iloc[rows],
+        frame if is_whole else frame.iloc[rows],
         memory={} if memory is None else memory,
-        where=lambda position: table.row(int(rows[position])),
+        where=name_row if is_whole else partial(_row_among, rows, name_row),
         learning=memory is None,
         weights=None if weights is None else weights[rows],
     )
+
+
+def _row_among(rows: Array, name_row: Callable[[int], str], position: int) -> str:
+    return name_row(int(rows[position]))
 
 
 def missing_record(is_complete: Array, weights: Array | None) -> Missing:

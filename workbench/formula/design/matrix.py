@@ -13,6 +13,7 @@ from math import prod
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from workbench.common.arrays import Array, Matrix
@@ -160,6 +161,16 @@ class DesignMatrix:
             piece.write(matrix[:, start : start + len(piece.labels)])
             start += len(piece.labels)
         return matrix
+
+    def share_memory_with(self, frame: pd.DataFrame) -> None:
+        """Make each column of its rows' frame that `narrow` holds as it is a view of that, so that it is held once."""
+        position = 0
+        for piece in self.narrow_pieces:
+            if len(piece.term) == 1 and (node := piece.term[0]).kind == "column" and frame[node.text].dtype == float:
+                view = piece.numeric[node] = self.narrow[:, position]
+                view.flags.writeable = False
+                frame[node.text] = pd.Series(view, frame.index, copy=False)
+            position += len(piece.labels)
 
     @cached_property
     def whole(self) -> Matrix:
