@@ -24,13 +24,15 @@ def arrays_by_group(fit: Fit) -> tuple[str, ...]:
     parts = fit.graph.parts
     lengths = {variable.name: len(variable.labels) for variable in fit.model.parameters}
     arrays = [rv for rv in parts.parameters if lengths.get(rv.name, 0) >= _FEWEST_GROUPS]
+    unbounded = {variable.name for variable in fit.model.parameters if variable.transform is Transform.IDENTITY}
+    if len(arrays) == 1 and unbounded <= {arrays[0].name}:  # spares following every row through the graph
+        return ()
     with interpreting():
         by_group = [rv for rv in arrays if parts.groups(rv).count >= _FEWEST_GROUPS]
     longest = max((lengths[rv.name] for rv in by_group), default=0)
     baselines = [rv for rv in by_group if lengths[rv.name] == longest]
     names = [rv.name for rv in baselines]
-    others = [variable for variable in fit.model.parameters if variable.name not in names]
-    if not any(variable.transform is Transform.IDENTITY for variable in others):
+    if unbounded <= set(names):
         return ()
 
     derived_lengths = {variable.name: len(variable.labels) for variable in fit.model.derived}

@@ -30,6 +30,7 @@ _ABSORBING_OPERATORS = _OPERATORS | {"mul": "absorbing_product({}, {})"}
 
 _MOST_CONDITIONS = 48  # each takes one bit of a 64-bit key
 _MOST_BRANCHES = 24  # each needs a kernel of its own
+_DATA_ALONE: frozenset[int] = frozenset()
 
 
 class Kernel(NamedTuple):
@@ -115,7 +116,7 @@ def branches(expr: Expr, data: Sequence[Array], length: int) -> Iterator[tuple[A
 
     Nothing is yielded if there is nothing to gain: where all rows go the same way, or they go too many ways.
     """
-    conditions = _data_conditions(expr)
+    conditions = conditions_on(expr, _DATA_ALONE)
     if not 0 < len(conditions) <= _MOST_CONDITIONS:
         return
     keys = np.zeros(length, np.int64)
@@ -124,30 +125,30 @@ def branches(expr: Expr, data: Sequence[Array], length: int) -> Iterator[tuple[A
     distinct_keys = np.unique(keys)
     if 1 < len(distinct_keys) <= _MOST_BRANCHES:
         for key in distinct_keys.tolist():
-            yield np.flatnonzero(keys == key), _specialised(expr, key)
+            yield np.flatnonzero(keys == key), specialised(expr, conditions, key)
 
 
 @lru_cache(maxsize=512)
-def _data_conditions(expr: Expr) -> tuple[Expr, ...]:
-    """Return the conditions that depend on the data alone, and choose between values that depend on the parameters."""
+def conditions_on(expr: Expr, known: frozenset[int]) -> tuple[Expr, ...]:
+    """Return the conditions that need no predictor but these, and choose between values that need another."""
     conditions: dict[Expr, None] = {}  # an ordered set
     seen: set[Expr] = set()
     pending = [expr]
     while pending:
         node = pending.pop()
-        if not node.predictors or node in seen:
+        if node.predictors <= known or node in seen:
             continue
         seen.add(node)
         pending += node.args
-        if node.op == "switch" and not node.args[0].predictors:
+        if node.op == "switch" and node.args[0].predictors <= known:
             conditions[node.args[0]] = None
     return tuple(conditions)
 
 
 @lru_cache(maxsize=512)
-def _specialised(expr: Expr, key: int) -> Expr:
-    """Return the expression for rows in which the i-th of its data conditions equals bit i of the key."""
-    holds = {condition: (key >> bit) & 1 for bit, condition in enumerate(_data_conditions(expr))}
+def specialised(expr: Expr, conditions: tuple[Expr, ...], key: int) -> Expr:
+    """Return the expression where the i-th of these conditions equals bit i of the key."""
+    holds = {condition: (key >> bit) & 1 for bit, condition in enumerate(conditions)}
 
     @cache
     def rebuilt(node: Expr) -> Expr:

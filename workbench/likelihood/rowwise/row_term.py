@@ -23,7 +23,7 @@ from workbench.common.arrays import Array, Matrix
 from workbench.common.threads import cores, in_parallel
 from workbench.likelihood.rowwise.calculus import derivative
 from workbench.likelihood.rowwise.expression import ZERO, Expr
-from workbench.likelihood.rowwise.kernel import Kernel, branches, fixed_value, kernel
+from workbench.likelihood.rowwise.kernel import Kernel, branches, conditions_on, fixed_value, kernel, specialised
 from workbench.likelihood.rowwise.linear_predictor import Design, dense
 from workbench.likelihood.term import ABSENT, Point, added, weighted
 
@@ -33,6 +33,7 @@ _TILE_ROWS = 1024  # the rows to work on at a time, when there are many points t
 # Sorting the rows by their branches pays from this many rows at one point, or this many rows × points.
 _SORT_FROM_ROWS = 16_384
 _SORT_FROM_VALUES = 200_000
+_SPECIALISE_FROM_ROWS = 1000
 _MOST_SORTED_CELLS = 30_000_000  # of the designs; a sorted copy of more costs more than it saves
 
 # A partial derivative, named by the indices of the predictors to differentiate by, in ascending order.
@@ -108,11 +109,24 @@ class RowTerm:
         tuple of arrays
             One for each partial. One that is the same in all rows may be a single number.
         """
-        plain = self._run(_kernel(self.expr, partials, False), predictors)
+        expr = self._expr_at(predictors)
+        plain = self._run(_kernel(expr, partials, False), predictors)
         if math.isfinite(sum(values.sum() for partial, values in zip(partials, plain, strict=True) if partial)):
             return plain
-        absorbing = self._run(_kernel(self.expr, partials, True), predictors)
+        absorbing = self._run(_kernel(expr, partials, True), predictors)
         return tuple(map(self._repaired, partials, plain, absorbing))
+
+    def _expr_at(self, predictors: list[Any]) -> Expr:
+        """Return the expression without the branches that all rows pass over here, such as a dispersion's limit."""
+        if self.length < _SPECIALISE_FROM_ROWS:
+            return self.expr
+        shared = frozenset(index for index, values in enumerate(predictors) if np.ndim(values) == 0)
+        conditions = tuple(each for each in conditions_on(self.expr, shared) if each.predictors)
+        if not conditions:
+            return self.expr
+        truths = zip(conditions, self._run(kernel(conditions), predictors), strict=True)
+        settled = {condition: bool(truth) for condition, truth in truths if np.ndim(truth) == 0}
+        return specialised(self.expr, tuple(settled), sum(truth << bit for bit, truth in enumerate(settled.values())))
 
     def _repaired(self, partial: Partial, plain: Any, absorbing: Any) -> Any:
         """Return a derivative without the NaNs that come from 0·∞.
