@@ -14,7 +14,7 @@ from scipy.special import expit
 import workbench as wb
 from workbench.fitting.partitioned import cluster_scores
 from workbench.fitting.partitioned.passes import Passes
-from workbench.formula.partitions import sizes
+from workbench.formula.partitions import distributions, sizes
 from workbench.prediction import in_parts
 
 ROWS = 24_000
@@ -26,6 +26,7 @@ def small_sizes(monkeypatch):
     monkeypatch.setattr(sizes, "MOST_CELLS_OF_FOLDER", 1000)
     monkeypatch.setattr(sizes, "SAMPLED_ROWS", 4000)
     monkeypatch.setattr(sizes, "CELLS_IN_BATCH", 50_000)
+    monkeypatch.setattr(distributions, "_FEW_VALUES", 100)
 
 
 def registry():
@@ -72,6 +73,11 @@ def assert_same_fit(found, expected):
     for name, each in expected.regression.predictors.items():
         assert found.regression.predictors[name].statistic == approx(each.statistic, rel=DIGITS, abs=1e-6), name
     assert found.regression.units == expected.regression.units
+    assert found.regression.follow_up_totals == expected.regression.follow_up_totals
+    assert found.regression.intervals == expected.regression.intervals
+    for name in ("events", "auc", "brier", "cross_entropy", "dispersion", "zeros", "zeros_expected"):
+        check = getattr(expected.checks, name, None)
+        assert getattr(found.checks, name, None) == (check and approx(check, rel=1e-5)), name  # risks are binned
 
 
 @pytest.mark.parametrize(
@@ -84,13 +90,49 @@ def assert_same_fit(found, expected):
         ("visits ~ x + ns(age, 3)", {"family": "poisson"}),  # whose overdispersion calls for the sandwich
         ("cbind(hits, 5 - hits) ~ x + site", {"derive": "twice = 2 * x"}),
         ("grade ~ x + arm", {"family": "cumulative", "effect": "arm"}),
-        ("Surv(time, event) ~ x + arm", {"family": "weibull", "effect": "arm", "time": 1}),
     ],
 )
 def test_a_folder_gives_the_fit_of_its_rows(formula, options, tmp_path):
     found, expected = both_ways(registry(), tmp_path, formula, **options)
     assert_same_fit(found.models[0], expected.models[0])
     assert (found.data.rows_used, found.data.rows_excluded) == (expected.data.rows_used, expected.data.rows_excluded)
+
+
+def test_a_time_to_an_event_keeps_its_counts_and_its_caution(tmp_path):
+    options = {"family": "weibull", "effect": "arm", "time": 3.5}
+    found, expected = both_ways(registry(), tmp_path, "Surv(time, event) ~ x + arm", **options)
+    assert_same_fit(found.models[0], expected.models[0])
+    assert any("extrapolation" in text for text in found.finding_texts("caution"))
+    ours, wanted = (results.models[0].regression.observed.groups["arm=drug"] for results in (found, expected))
+    assert (ours.n, ours.events, ours.person_time) == approx((wanted.n, wanted.events, wanted.person_time))
+
+
+def test_labels_mean_what_they_do_in_the_whole_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(sizes, "CELLS_IN_BATCH", 30_000)
+    rows, rng = registry(), np.random.default_rng(1)
+    is_early = rows.index < 6000
+    # Beside yes and no alone, NA would be a missing value.
+    rows["smoke"] = np.where(is_early & (rows.x > 1), "former", rng.choice(["yes", "no", "NA", "N/A"], ROWS))
+    rows["arm"] = rows.arm.where(is_early, rows.arm.str.title())
+    rows["ward"] = np.array(["1.1", "1.10", "1.2", "1.20"])[rows.index // 6000]
+    rows.to_parquet(tmp_path / "registry", partition_cols=["ward"], index=False)
+    options = {"subset": "site != 'island' & clinic != 17", "cluster": "ward", "effect": "arm", "sample": False}
+    formula = "died ~ arm + smoke + I(smoke == 'former'):x"
+    found, expected = (wb.regress(data, formula, **options).results for data in (tmp_path / "registry", rows))
+    assert_same_fit(found.models[0], expected.models[0])
+    assert found.data.partitions and found.models[0].mle.sandwich.clusters == 4
+    assert found.data.subset == expected.data.subset and found.data.subset.identifying == ("clinic",)
+    ours, wanted = (results.models[0].regression.observed.groups["arm=Drug"] for results in (found, expected))
+    assert (ours.n, ours.events) == (wanted.n, wanted.events)
+    assert any("'N/A' read as missing" in note for note in found.data.notes)
+
+
+def test_models_that_differ_in_one_row_are_not_tested_against_each_other(tmp_path):
+    rows = registry().assign(dead=lambda rows: rows.died ^ (rows.index == 15_000))
+    rows["z"] = rows.x.mask(rows.index == 15_000, 0.0)
+    folder = folder_of(rows, tmp_path / "registry")
+    results = wb.regress(folder, "died ~ x", "dead ~ x + age", "died ~ z + age", sample=False, profile=False).results
+    assert not results.lr_tests and sorted(map(len, results.comparable)) == [1, 2]
 
 
 def test_files_that_are_sorted_by_the_outcome_take_few_passes(tmp_path, monkeypatch):
@@ -131,11 +173,13 @@ def test_clusters_that_are_too_many_for_one_pass_take_several(tmp_path, monkeypa
 
 
 def test_a_subset_that_fits_in_the_sample_is_fitted_in_memory(tmp_path):
-    rows, options = registry(), {"subset": "clinic < 20", "sample": False}
+    rows, options = registry(), {"subset": "clinic == 20", "sample": False}
+    rows.loc[::5, "x"] = np.nan
     found = wb.regress(folder_of(rows, tmp_path / "registry"), "died ~ x", **options).results
     expected = wb.regress(rows, "died ~ x", **options).results
     assert found.data.partitions is None and found.data.rows_excluded == expected.data.rows_excluded
-    assert found.models[0].mle == expected.models[0].mle
+    assert (found.data.missing, found.data.subset) == (expected.data.missing, expected.data.subset)
+    assert found.models[0].mle == expected.models[0].mle and "20" not in found.data.subset.condition
 
 
 @pytest.mark.parametrize(
@@ -201,7 +245,7 @@ def test_whatever_is_of_the_sample_says_so_and_is_not_led_by_extremes(tmp_path):
     sample = "a random sample of 4,000 of the 24,000 rows"
     assert [model.checks.events for model in run.results.models] == [rows.died.sum()] * 2
     page = run.save(tmp_path / "run").read_text()
-    assert f"These checks are of {sample}" in page and f"The columns, in {sample}" in page
+    assert f"proportionality are of {sample}" in page and f"The columns, in {sample}" in page
     run.export(tmp_path / "paper.md")
     paper = (tmp_path / "paper.md").read_text()
     assert f"We analysed 24,000 rows, with {rows.died.sum():,} events." in paper

@@ -5,6 +5,7 @@ from workbench.diagnostics.fit.proportionality import regression_checks
 from workbench.diagnostics.fit.residuals import residuals_of
 from workbench.fitting.fit import Fit
 from workbench.fitting.pooled.averages import averaged
+from workbench.results.records.base import updated
 from workbench.results.records.check_results import Checks, Residuals
 
 _MOST_CHECKED_TABLES = 10
@@ -14,8 +15,13 @@ def checks_over_tables(fit: Fit) -> Checks | None:
     """Return the checks that suit the model's outcome, or None if it has no maximum."""
     if fit.mle.maximum is None:
         return None
+    if fit.model.kind.is_partitioned and (of_every_row := checks_of(fit.mle.maximum, has_groups=False)):
+        return of_every_row
     maxima = ((table, table.mle.maximum) for table in fit.in_memory.tables[:_MOST_CHECKED_TABLES])
-    return averaged([regression_checks(table, at) or checks_of(at, table.has_groups) for table, at in maxima if at])
+    checks = averaged([regression_checks(table, at) or checks_of(at, table.has_groups) for table, at in maxima if at])
+    if checks and fit.model.kind.is_partitioned:
+        return updated(checks, subsample=checks.subsample or fit.in_memory.model.likelihood.length)
+    return checks
 
 
 def residuals_over_tables(fit: Fit) -> Residuals | None:

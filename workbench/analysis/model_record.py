@@ -21,7 +21,7 @@ from workbench.quantities.group_effects import group_effects
 from workbench.quantities.predictors import Predictors
 from workbench.quantities.regression_summary import coefficients_result, regression_result
 from workbench.quantities.unit_classes import discrete_latents
-from workbench.quantities.whole_counts import with_whole_counts, with_whole_events
+from workbench.quantities.whole_counts import with_whole_counts
 from workbench.results.answer_quantities import MOST_QUANTITIES
 from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import ModelResult
@@ -78,8 +78,6 @@ def _with_checks(record: ModelResult, fit: Fit) -> ModelResult:
     attempt = fit.faults.attempt
     maximum = fit.mle.maximum
     checks = attempt("the checks of fit", partial(checks_over_tables, fit))
-    if isinstance(fit, PartitionedFit):
-        checks = with_whole_events(checks, fit)
     residuals = attempt("the quantile residuals", partial(residuals_over_tables, fit))
     incidental = (
         attempt("how many rows each parameter has", partial(incidental_of, fit))

@@ -82,7 +82,9 @@ def _with_main_figures(data: ModelReportData, fit: Fit, has_calculator: bool, fa
     by_bins, by_groups = attempt("the figures of fit", partial(agreements, fit.representative, fit.options)) or ([], [])
     effects, risk_calculator = attempt("the figures of effects", partial(_effects, fit, has_calculator)) or ([], None)
     curves = attempt("the likelihood's curves", partial(parameter_curves, fit, fit.options))
-    roc = attempt("the ROC curve", partial(discrimination, fit.representative))
+    roc = attempt(
+        "the ROC curve", partial(discrimination, fit if fit.model.kind.is_partitioned else fit.representative)
+    )
     search = None
     separation = None
     if maximum:

@@ -16,6 +16,7 @@ from workbench.fitting.frequentist.few_events import sparse_data
 from workbench.fitting.frequentist.summariser import WaldStatistic, WaldSummariser
 from workbench.fitting.frequentist.verdict import names_at
 from workbench.fitting.pooled.summariser import as_f_test, stacked_maximum
+from workbench.formula.language.usage import columns_of
 from workbench.graph.roles.assignment import maximised_effects, roles_line
 from workbench.graph.shared_guesses import disputed_effects
 from workbench.inference.hypothesis.likelihood_ratio import ZERO_STATISTIC, p_value, why_incomparable
@@ -48,6 +49,8 @@ def compare_pair(first: Fit, second: Fit, seed: int, errors: dict[str, float]) -
 
 def _why_incomparable(first: Fit, second: Fit) -> str | None:
     """Return why two likelihoods are not on one scale. After imputation, that is judged in one and the same table."""
+    if first.model.kind.is_partitioned and _outcome_of(first) != _outcome_of(second):
+        return "Their outcomes are written differently, and a sample cannot show that they agree in every row."
     return why_incomparable(first.comparable_tables[0].model, second.comparable_tables[0].model)
 
 
@@ -137,6 +140,8 @@ def _nesting(null: Fit, alternative: Fit, seed: int) -> Nesting:
     summariser = alternative.mle.summariser
     if small is None or large is None:
         raise _NoTestError("A sample of the rows has no maximum, at which it could be seen whether they are nested.")
+    if null.model.kind.is_partitioned and not _columns_of(null) <= _columns_of(alternative):
+        raise _NoTestError(f"They are not nested: {null.name} has a column that {alternative.name} lacks.")
     assert summariser
     if small.held.size or large.held.size:
         nested = nesting_over_places(small, null.mle.over_places, large, alternative.mle.over_places, seed)
@@ -148,6 +153,14 @@ def _nesting(null: Fit, alternative: Fit, seed: int) -> Nesting:
     if nested is None:
         raise _NoTestError(f"They are not nested: {large.model.name} was not found to reproduce {small.model.name}.")
     return nested
+
+
+def _outcome_of(fit: Fit) -> str | None:
+    return str(fit.regression.formula.outcome) if fit.regression else None
+
+
+def _columns_of(fit: Fit) -> set[str]:
+    return set(columns_of(tuple(fit.regression.formula.predictors))) if fit.regression else set()
 
 
 def _refitted_by_laplace(small: Maximum, large: Maximum, seed: int) -> tuple[Maximum, Maximum]:

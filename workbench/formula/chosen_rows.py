@@ -16,7 +16,7 @@ from workbench.formula.language.terms import Formula
 from workbench.results.records.base import extended, updated
 from workbench.results.records.run_results import Data, Subset
 
-_MOST_SHARED_VALUES = 50  # in a column with more, a value may be one person's
+MOST_SHARED_VALUES = 50  # in a column with more, a value may be one person's
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,8 @@ class ChosenRows:
             return data
         frame = self.whole.frame
         identifying = tuple(name for name in condition.columns if not are_studies and _may_identify(frame[name]))
-        subset = extended(Subset(condition=str(condition)), unknown=self.selection.unknown, identifying=identifying)
+        unknown = int(self.selection.is_unknown.sum())
+        subset = extended(Subset(condition=str(condition)), unknown=unknown, identifying=identifying)
         return updated(data, rows_excluded=int((~self.selection.is_kept).sum()), subset=subset)
 
 
@@ -120,4 +121,4 @@ def choose_rows(table: Table, needs: Needs) -> ChosenRows:
 def _may_identify(column: pd.Series) -> bool:
     """Return whether one of a column's values may pick out a person: it has very many, or no two rows share one."""
     distinct = column.nunique()
-    return bool(distinct > _MOST_SHARED_VALUES or distinct == column.count())
+    return bool(distinct > MOST_SHARED_VALUES or distinct == column.count())

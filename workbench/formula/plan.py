@@ -80,6 +80,7 @@ class Plan:
     left_out: pd.DataFrame  # the rows that lack a value
     columns: tuple[str, ...]  # those of the file that are used
     terminal_notes: list[str]  # with those on unused columns, which a run may not hold
+    notes_on_rows: list[str]  # those among the notes that count the rows which were left out
     completion: Completion | None  # under which each model is to be fitted to several completed tables
 
     @property
@@ -220,6 +221,7 @@ def plan(table: Table, request: Request, known: Known | None = None) -> Plan:
             name for name in [*needs.columns, *([stacked.column] if stacked else [])] if name in columns_of_file
         ),
         terminal_notes=[*chosen.selected.notes_for_terminal(), *notes],
+        notes_on_rows=chosen.to_fit.notes,
         completion=completion,
     )
 

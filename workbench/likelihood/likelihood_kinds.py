@@ -56,6 +56,13 @@ class Completed(NamedTuple):
     are_sums_settled: bool  # whether every sum and integral over the latents passed its check
 
 
+class SumsOfChecks(NamedTuple):
+    """What the checks of fit need of rows that are not in memory, at their maximum. Either may be empty."""
+
+    dispersion: Array  # as `dispersion_sums` gives them
+    by_risk: Array  # in narrow bins of the fitted risk: the expected events, the events, and the non-events
+
+
 @dataclass(frozen=True)
 class LikelihoodKind(ABC):
     """What the inference may ask of any likelihood.
@@ -100,6 +107,15 @@ class LikelihoodKind(ABC):
     corrects_laplace: ClassVar[bool] = False
     is_gaussian_integral: ClassVar[bool] = False
     is_partitioned: ClassVar[bool] = False
+
+    @property
+    def sums_of_checks(self) -> SumsOfChecks | None:
+        """Return those of a table that stays in its files, or None if its rows are at hand."""
+        return None
+
+    def rows_at_hand(self, model: "CompiledModel") -> Density | None:
+        """Return a plain sum over the model's rows that is its likelihood or stands for it, if there is one."""
+        return model.likelihood if self.sums_rows else None
 
     @property
     def scale(self) -> str:

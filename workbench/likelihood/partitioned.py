@@ -18,12 +18,14 @@ import numpy as np
 
 from workbench.common.arrays import Array, Matrix
 from workbench.likelihood.density import Density, ScoreBlock
-from workbench.likelihood.likelihood_kinds import RowwiseKind
+from workbench.likelihood.likelihood_kinds import RowwiseKind, SumsOfChecks
 from workbench.likelihood.sampling_units import ClusterCount, IndependentScores, SamplingUnits
 from workbench.likelihood.term import Point, Term, added
 
 if TYPE_CHECKING:
     from workbench.likelihood.model import CompiledModel
+
+_ROWS_TO_SHOW_A_CLUSTER = 10
 
 
 class Totals(Protocol):
@@ -161,6 +163,7 @@ class PartitionedKind(RowwiseKind):
     units: WholeUnits = field(kw_only=True)
     observation_count: int = field(kw_only=True)
     clusters: ClusterCount | None = field(kw_only=True)
+    checks: SumsOfChecks = field(kw_only=True)
 
     sums_rows: ClassVar[bool] = False
     is_costly: ClassVar[bool] = True
@@ -170,6 +173,17 @@ class PartitionedKind(RowwiseKind):
     @override
     def can_simulate(self) -> bool:
         return False
+
+    @property
+    @override
+    def sums_of_checks(self) -> SumsOfChecks:
+        return self.checks
+
+    @override
+    def rows_at_hand(self, model: "CompiledModel") -> Density:
+        (term,) = model.likelihood.terms
+        assert isinstance(term, WholeTerm)
+        return term.anchored.sample
 
     @override
     def observations(self, model: "CompiledModel") -> int:
@@ -185,12 +199,22 @@ class PartitionedKind(RowwiseKind):
 
     @override
     def unit_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[ScoreBlock]:
-        """Yield the sampled rows' derivatives, or the sampled clusters' slopes with their squares as curvatures."""
-        if self.units.sampled_scores is None:
+        """Yield the sampled rows' derivatives, or the sampled clusters' own slopes with estimates of their curvatures.
+
+        The two are in different orders. Where the clusters are too small for the sample to show their curvatures, the
+        squared slopes stand in.
+        """
+        units = self.units
+        if units.sampled_scores is None or units.clusters is None:
             yield from model.likelihood.along(x, directions)
             return
-        slopes = (self.units.sampled_scores @ directions).T
-        yield ScoreBlock(np.arange(slopes.shape[1]), slopes, slopes**2)
+        slopes = (units.sampled_scores @ directions).T
+        curvatures = slopes**2
+        if units.clusters.number == slopes.shape[1] <= units.length / _ROWS_TO_SHOW_A_CLUSTER:
+            by_row = model.likelihood.along(x, directions)
+            (sampled,) = SamplingUnits.independent_scores(units, by_row, directions.shape[1])
+            curvatures = sampled.curvatures
+        yield ScoreBlock(np.arange(slopes.shape[1]), slopes, curvatures)
 
     @override
     def with_weights(self, model: "CompiledModel", weights: Array | None) -> NoReturn:

@@ -91,18 +91,9 @@ def interval_counts(regression: Regression) -> IntervalCounts | None:
     intervals = regression.response.intervals
     if intervals is None:
         return None
-
-    def count(is_in: Array) -> int:
-        return regression.units.count(is_in & regression.has_observed_outcome)
-
-    is_bounded = intervals.has_event & ~intervals.is_exact
-    return IntervalCounts(
-        exact=count(intervals.is_exact),
-        left_censored=count(is_bounded & (intervals.left == 0)),
-        interval_censored=count(is_bounded & (intervals.left > 0)),
-        right_censored=count(~intervals.has_event),
-        end=np.where(intervals.has_event, intervals.right, intervals.left).max(),
-    )
+    is_observed = regression.has_observed_outcome
+    counts = {kind: regression.units.count(is_in & is_observed) for kind, is_in in intervals.kinds.items()}
+    return IntervalCounts(**counts, end=regression.response.latest_time)
 
 
 def tally(regression: Regression, units: UnitCounter, is_in: Array | None = None) -> Tally:

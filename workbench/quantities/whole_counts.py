@@ -6,18 +6,24 @@ Whatever else would describe the sample as if it were the table is left out.
 from workbench.fitting.partitioned.last_pass import Arm
 from workbench.fitting.partitioned.partitioned_fit import PartitionedFit
 from workbench.results.records.base import extended, updated
-from workbench.results.records.check_results import Checks
 from workbench.results.records.descriptions import Units
 from workbench.results.records.effect_results import NamedEffect, Observed, ObservedGroup
-from workbench.results.records.regression_results import RegressionResult
+from workbench.results.records.regression_results import FollowUpTotals, RegressionResult
 from workbench.results.records.report_data import Tally
+from workbench.results.records.time_results import IntervalCounts
 
-_OF_THE_SAMPLE = {"survival", "intervals", "score", "tiny_sets", "has_survey_like_weights", "observed", "risk_rows"}
+# The fields that rest on the fit or on the formula alone. Any other is left out, unless it is counted anew here.
+_OF_THE_FIT = {
+    *("formula", "family", "link", "dot", "outcome", "event", "levels", "meanings", "labels", "better", "time"),
+    *("references", "effect_references", "reference_sources", "parameters", "quantities", "chosen_priors"),
+    *("ratio_name", "ratios", "hazard_ratios", "terms", "predictors", "overlaps", "risks", "withheld"),
+    *("case_control", "offsets", "weights"),
+}
 
 
 def with_whole_counts(result: RegressionResult, fit: PartitionedFit) -> RegressionResult:
     """Return the record with the whole table's counts."""
-    kept = {name: getattr(result, name) for name in result.model_fields_set - _OF_THE_SAMPLE}
+    kept = {name: getattr(result, name) for name in result.model_fields_set & _OF_THE_FIT}
     units = _units(fit, None)
     if (clusters := fit.model.cluster_count) and fit.regression and clusters.number < units.rows:
         units = extended(units, groups={str(fit.regression.question.cluster): clusters.number})
@@ -28,15 +34,19 @@ def with_whole_counts(result: RegressionResult, fit: PartitionedFit) -> Regressi
         effects=effects,
         observed=_observed(result, fit),
         risk_rows=risk_rows,
+        follow_up=_follow_up(fit) if result.survival and fit.counts else None,
+        intervals=_intervals(fit) if result.intervals and fit.counts else None,
     )
 
 
-def with_whole_events(checks: Checks | None, fit: PartitionedFit) -> Checks | None:
-    """Return the sample's checks, with the whole table's number of events if the outcome is yes or no."""
-    outcomes = fit.model.outcomes
-    if not fit.counts or len(outcomes) != 1 or not outcomes[0].is_binary:
-        return checks
-    return updated(checks or Checks(), events=fit.counts[None, "events"])
+def _follow_up(fit: PartitionedFit) -> FollowUpTotals:
+    n, events, late_entries = (round(fit.counts[None, name]) for name in ("observations", "events", "late_entries"))
+    return extended(FollowUpTotals(n=n, events=events, end=fit.end), has_late_entry=late_entries > 0)
+
+
+def _intervals(fit: PartitionedFit) -> IntervalCounts:
+    kinds = (name for name in IntervalCounts.model_fields if name != "end")
+    return IntervalCounts(**{kind: round(fit.counts[None, kind]) for kind in kinds}, end=fit.end)
 
 
 def whole_tally(fit: PartitionedFit, of_sample: Tally) -> Tally | None:
@@ -63,7 +73,7 @@ def _counted(effect: NamedEffect, units: Units) -> NamedEffect:
 
 def _observed(result: RegressionResult, fit: PartitionedFit) -> Observed | None:
     """Return the counts at each level of a named effect. Their crude contrasts and curves are left out."""
-    if result.observed is None or not fit.counts or result.survival:
+    if result.observed is None or not fit.counts:
         return None
     groups = {}
     for name, of_sample in result.observed.groups.items():
@@ -72,5 +82,7 @@ def _observed(result: RegressionResult, fit: PartitionedFit) -> Observed | None:
         group = ObservedGroup(column=of_sample.column, level=of_sample.level, n=units.observations, units=units)
         if of_sample.events is not None:
             group = updated(group, events=round(fit.counts[arm, "events"]))
-        groups[name] = extended(group, person_time=fit.counts[arm, "exposure"] or None)
+        groups[name] = extended(
+            group, person_time=fit.counts[arm, "exposure"] or fit.counts[arm, "person_time"] or None
+        )
     return Observed(groups=groups)

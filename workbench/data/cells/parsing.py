@@ -288,7 +288,7 @@ class TextColumn:
         folded = spellings.str.casefold()
         if not folded.duplicated().any():
             return spellings, None
-        is_word = (folded.str.count(_LETTER) >= _MIN_LETTERS_IN_WORD) | (folded == "no")
+        is_word = are_words(folded)
         commonest = spellings[row_counts.groupby(folded).transform("idxmax")].reset_index(drop=True)
         labels = commonest.where(is_word, spellings)
         merged = [f"{old} as {new}" for old, new in zip(spellings, labels, strict=True) if old != new]
@@ -304,6 +304,11 @@ class TextColumn:
             "two. If they are one, spell them alike.",
             of_spelling=True,
         )
+
+
+def are_words(folded: pd.Series) -> pd.Series:
+    """Return whether each of these case-folded labels is one label in any case, as a short code is not."""
+    return (folded.str.count(_LETTER) >= _MIN_LETTERS_IN_WORD) | (folded == "no")
 
 
 def decimal_mark_of_file(columns: list[TextColumn], has_semicolons: bool) -> str | None:

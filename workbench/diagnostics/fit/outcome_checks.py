@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from workbench.common.arrays import Array, random_stream
 from workbench.common.threads import in_parallel
 from workbench.inference.checks.dispersion import Dispersion, dispersion_of
-from workbench.inference.descriptive.binary_scores import EventCounts, auc, brier, cross_entropy, risks
+from workbench.inference.descriptive.binary_scores import EventCounts, auc, brier, cross_entropy, fitted_risks
 from workbench.inference.mle.maximum import Maximum
 from workbench.likelihood.marginal.laplace import Mode
 from workbench.likelihood.model import CompiledModel
@@ -48,8 +48,7 @@ def checks_of(maximum: Maximum, has_groups: bool) -> Checks | None:
 
     checks = Checks()
     if outcome.is_binary:
-        risk = risks(outcome, outcome.mean.rows(population.x if population else maximum.limit_point))
-        checks = _scores_of_risks(risk, EventCounts.of(outcome, model.units.weights))
+        checks = _scores_of_risks(*fitted_risks(model, population.x if population else maximum.limit_point))
         if model.weighting:
             checks = updated(checks, events=model.units.total(outcome.values))
     if dispersion is None:

@@ -6,7 +6,7 @@ This is apart from `risk_curves` because a `Fit` brings PyMC, which the validati
 from workbench.common.arrays import random_stream
 from workbench.diagnostics.performance.risk_curves import RankedRisks, calibration_curve, roc_curve
 from workbench.fitting.fit import Fit
-from workbench.inference.descriptive.binary_scores import EventCounts, risks
+from workbench.inference.descriptive.binary_scores import EventCounts, fitted_risks, risks
 from workbench.results.records.base import updated
 from workbench.results.records.report_data import Discrimination
 
@@ -23,9 +23,8 @@ def discrimination(fit: Fit) -> Discrimination | None:
     outcome = model.outcomes[0]
     if not outcome.is_binary or outcome.mean is None:
         return None
-    tally = EventCounts.of(outcome, model.units.weights)
-    fitted = risks(outcome, outcome.mean.rows(maximum.limit_point))
-    if len(fitted) > _MOST_ROWS:
+    fitted, tally = fitted_risks(model, maximum.limit_point)
+    if len(fitted) > _MOST_ROWS and not model.kind.is_partitioned:  # whose bins are few, and far from equal
         rows = random_stream(0, "curves").integers(len(fitted), size=_MOST_ROWS)
         tally = EventCounts(tally.events[rows], tally.non_events[rows])
         fitted = fitted[rows]

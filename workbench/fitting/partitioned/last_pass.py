@@ -7,16 +7,23 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from workbench.common.arrays import Array
+from workbench.data.cells.column import level_name
 from workbench.fitting.derived.average_effects import effect_variables, has_effects_when_read
 from workbench.fitting.derived.exposures import Exposure
 from workbench.fitting.parameters import averaged
 from workbench.fitting.partitioned.cluster_scores import ClusterScores, ClusterSums, Share, cluster_sums, shares_of
 from workbench.fitting.partitioned.passes import Part, Passes, added_points
+from workbench.fitting.partitioned.whole_checks import WantedChecks
+from workbench.formula.families.response import Response
+from workbench.formula.language.syntax import Node
+from workbench.formula.language.variables import as_factor
 from workbench.formula.regression import Regression
 from workbench.formula.targets import MeanTerm
 from workbench.inference.irregular.separation import certain_rows
+from workbench.likelihood.likelihood_kinds import SumsOfChecks
 from workbench.likelihood.model import CompiledModel, Variable
 from workbench.likelihood.rowwise.composed import function_of
 from workbench.likelihood.rowwise.expression import predictor
@@ -40,7 +47,10 @@ class Gathered(NamedTuple):
         For each average that the effects need, in the order of their asking: its value, and then its gradient. They
         are sums over the observations, and not yet means.
     counts
-        By arm and name: the `rows`, `repeats`, `observations`, `events` and `exposure`, and the `certain` repeats.
+        By arm and name: the `rows`, `repeats`, `observations`, `events` and `exposure`, the `certain` repeats, and the
+        kinds of time that `_counts_of_times` names.
+    end
+        The latest time at which anyone was seen, if the outcome is a time.
     """
 
     loglik: Point
@@ -48,6 +58,8 @@ class Gathered(NamedTuple):
     score_products: Array
     averages: Array
     counts: Counter[tuple[Arm, str]]
+    end: float
+    checks: SumsOfChecks
 
     def plus(self, other: "Gathered") -> "Gathered":
         """Return the sums over both sets of rows."""
@@ -59,6 +71,8 @@ class Gathered(NamedTuple):
             self.score_products + other.score_products,
             self.averages + other.averages,
             counts,
+            max(self.end, other.end),
+            SumsOfChecks(*map(np.add, self.checks, other.checks)),
         )
 
 
@@ -71,6 +85,7 @@ class Wanted:
     reached: Array
     probes: Array
     exposures: list[Exposure]
+    checks: WantedChecks
 
     def of_part(self, share: Share | None, part: Part) -> tuple[Gathered, ClusterSums | None]:
         """Return one part's sums, and those of a share of its clusters."""
@@ -82,6 +97,8 @@ class Wanted:
             products,
             self._averages(part) * part.regression.sizes.sum(),
             Counter(dict(self._counts(part))),
+            part.regression.response.latest_time,
+            self.checks.sums(part.model, limit),
         )
         return gathered, cluster_sums(limit, share, part) if share else None
 
@@ -115,15 +132,36 @@ class Wanted:
         }
         if (exposures := regression.exposures) is not None:
             by_row["exposure"] = repeats * exposures
+        by_row |= {name: repeats * values for name, values in _counts_of_times(response).items()}
         if self.move.any():
             by_row["certain"] = repeats * certain_rows(part.model, self.x + self.move)
         arms: dict[Arm, Array | slice] = {None: slice(None)}
         for exposure in self.exposures:
-            column = regression.variables.frame[exposure.column]
-            for level, value in () if exposure.is_amount else exposure.values.items():
-                arms[exposure.column, level] = (column == value).to_numpy(bool)
+            if not exposure.is_amount:
+                arms |= {(exposure.column, level): rows for level, rows in _rows_by_level(exposure, regression)}
         for arm, rows in arms.items():
             yield from (((arm, name), float(values[rows].sum())) for name, values in by_row.items())
+
+
+def _counts_of_times(response: Response) -> dict[str, Array]:
+    if response.intervals:
+        return response.intervals.kinds
+    if follow_up := response.follow_up:
+        start = np.zeros(len(follow_up.stop)) if follow_up.start is None else follow_up.start
+        return {"person_time": follow_up.stop - start, "late_entries": start > 0}
+    return {}
+
+
+def _rows_by_level(exposure: Exposure, regression: Regression) -> Iterator[tuple[str, Array]]:
+    """Yield which rows have each value. A batch has a word in whichever case is the commonest there."""
+    column = regression.variables.frame[exposure.column]
+    if pd.api.types.is_numeric_dtype(column):
+        yield from ((level, (column == value).to_numpy(bool)) for level, value in exposure.values.items())
+        return
+    values = [level_name(value) for value in exposure.values.values()]
+    node = Node("column", exposure.column)
+    codes = regression.variables.on_levels(node, as_factor(column.array), values, allow_new=True).codes
+    yield from ((level, codes == code) for code, level in enumerate(exposure.values))
 
 
 def last_pass(passes: Passes, wanted: Wanted) -> tuple[Gathered, ClusterScores | None]:

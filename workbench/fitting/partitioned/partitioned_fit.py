@@ -27,6 +27,7 @@ from workbench.fitting.partitioned.last_pass import Arm, Gathered, Wanted, last_
 from workbench.fitting.partitioned.passes import ModelSource, Passes
 from workbench.fitting.partitioned.restricted_fits import RestrictedFits
 from workbench.fitting.partitioned.sampled_rows import Sample, first_pass, raked
+from workbench.fitting.partitioned.whole_checks import WantedChecks
 from workbench.fitting.partitioned.whole_maximum import AtLimit, WholeOptimum, sample_at_limit, whole_optimum
 from workbench.formula.partitions.partitioned_plan import PartitionedTable
 from workbench.graph.reading.model_graph import ModelGraph
@@ -47,6 +48,7 @@ from workbench.results.records.base import updated
 _PROBES = 8
 _PROBE_REACH = 1.5  # times as far out as the posterior's own draws
 _TOLERANCE = 0.02  # in the log-likelihood at those. An error grows as the cube of the distance
+_FEW_PARAMETERS = 4  # for which that holds
 _UNTRUSTED = (
     "no sample of this table was shown to have its likelihood that far from the maximum, and to use every row would "
     "take hundreds of passes over its files"
@@ -61,13 +63,14 @@ class PartitionedFit(Fit):
     ----------
     pilot
         The fit to a random sample and the witnesses, which shows every level and the ends of every range.
-    counts
-        The whole table's, as `Gathered` has them. They are empty if there is no maximum.
+    counts, end
+        The whole table's, as `Gathered` has them. The counts are empty if there is no maximum.
     """
 
     pilot: Fit = field(kw_only=True)
     table: PartitionedTable = field(kw_only=True)
     counts: Counter[tuple[Arm, str]] = field(default_factory=Counter, kw_only=True)
+    end: float = field(default=0.0, kw_only=True)
     restricted_fits: RestrictedFits | None = field(default=None, kw_only=True)
 
     @cached_property
@@ -163,7 +166,8 @@ def _fit_by_likelihood(
         faults,
         pilot=pilot,
         table=table,
-        counts=whole.counts,
+        counts=whole.sums.counts,
+        end=whole.sums.end,
         restricted_fits=restricted,
     )
 
@@ -193,7 +197,7 @@ def _posterior_mode(model: CompiledModel, likelihood: Objective, start: Array) -
 
 class _WholeModel(NamedTuple):
     maximum: Maximum
-    counts: Counter[tuple[Arm, str]]
+    sums: Gathered
     is_trusted: bool  # whether the anchored sample passed its check
 
 
@@ -210,7 +214,9 @@ def _whole_model(
     probes = mode.x + _PROBE_REACH * np.vstack([normals, -normals]) @ factor.T
 
     step_to_limit = guide.limit.step if separation and guide.limit else 0.0
-    wanted = Wanted(optimum.x, move, optimum.x + step_to_limit, probes, exposures_of(sample.regression))
+    wanted = Wanted(
+        optimum.x, move, optimum.x + step_to_limit, probes, exposures_of(sample.regression), WantedChecks.of(model)
+    )
     whole, clusters = last_pass(passes, wanted)
 
     likelihood = model.likelihood
@@ -222,7 +228,7 @@ def _whole_model(
     if not optimum.boundaries:  # the last pass is exact at the maximum itself
         optimum = replace(climb(remaining, optimum.x, model.bounded), path=optimum.path)
 
-    is_trusted = bool(np.abs(anchored.totals(probes) - whole.at_probes).max() < _TOLERANCE)
+    is_trusted = _agrees(anchored, probes, whole)
     term = WholeTerm(anchored, quick_to_score(likelihood, Density(()), mode))
     if separation:
         separation = replace(separation, limit=replace(counted, terms=(WholeTerm(remaining, remaining.sample),)))
@@ -237,7 +243,19 @@ def _whole_model(
         draw=None,
     )
     reached = optimum.x + step_to_limit if separation else None
-    return _WholeModel(Maximum(model, model.likelihood, optimum, [], separation, reached), whole.counts, is_trusted)
+    return _WholeModel(Maximum(model, model.likelihood, optimum, [], separation, reached), whole, is_trusted)
+
+
+def _agrees(anchored: Anchored, probes: Array, whole: Gathered) -> bool:
+    """Return whether the anchored sample has the table's log-likelihood at the probes.
+
+    The errors along different parameters add up in quadrature. Where a skewed likelihood has fallen further than a
+    normal one would, the posterior has next to no mass, and a larger error does no harm.
+    """
+    size = probes.shape[1]
+    falls = (whole.loglik.value - whole.at_probes) / (_PROBE_REACH**2 * size / 2)
+    allowed = _TOLERANCE * np.sqrt(max(size / _FEW_PARAMETERS, 1)) * np.maximum(falls, 1)
+    return bool((np.abs(anchored.totals(probes) - whole.at_probes) < allowed).all())
 
 
 def _with_exact_totals(likelihood: Density, sample: Sample, separated: Array | None, whole: Gathered) -> Density:
@@ -261,4 +279,6 @@ def _kind(model: CompiledModel, whole: Gathered, clusters: ClusterScores | None)
         sampled_scores=clusters.sampled if clusters else None,
     )
     observations = round(whole.counts[None, "observations"])
-    return PartitionedKind(units=units, observation_count=observations, clusters=clusters.count if clusters else None)
+    return PartitionedKind(
+        units=units, observation_count=observations, checks=whole.checks, clusters=clusters.count if clusters else None
+    )

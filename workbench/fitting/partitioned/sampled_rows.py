@@ -15,6 +15,7 @@ from workbench.common.arrays import Array, Matrix, random_stream
 from workbench.data.readers.parquet import StoredRows
 from workbench.fitting.partitioned.passes import Part, Passes, added_points
 from workbench.formula.language.variables import Variables
+from workbench.formula.partitions.partition_rows import uniform_numbers
 from workbench.formula.regression import Regression
 from workbench.likelihood.density import Density
 from workbench.likelihood.rowwise.linear_predictor import dense
@@ -57,7 +58,7 @@ class _Drawer:
         chances = np.minimum(self.size / 2 * (1 / self.rows + np.nan_to_num(influence) / len(self.x)), 1.0)
         positions = batch.stored.positions[batch.fitted]
         chances[np.isin(positions, self.witnesses)] = 1.0
-        is_drawn = random_stream(self.seed, "influential rows", int(positions[0])).random(len(chances)) < chances
+        is_drawn = uniform_numbers(positions, self.seed, "influential rows") < chances
         return _Drawn(likelihood.evaluate(self.x, 2), batch.stored.take(batch.fitted[is_drawn]), chances[is_drawn])
 
 

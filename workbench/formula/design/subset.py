@@ -33,7 +33,7 @@ class Selection(NamedTuple):
     """The rows that a condition keeps."""
 
     is_kept: Array
-    unknown: int  # of the others, how many lack a value that would decide
+    is_unknown: Array  # the others that lack a value which would decide
 
 
 def read_condition(text: str) -> Node:
@@ -63,7 +63,7 @@ def select(table: Table, condition: Node) -> Selection:
     uses = [replace(use, role="factor") if use.role == "compared" else use for use in uses_of(_comparisons(condition))]
     table = read_for(table, uses)
     is_true, is_false = _truth(table, condition)
-    return Selection(is_true, int(np.sum(~is_true & ~is_false)))
+    return Selection(is_true, ~is_true & ~is_false)
 
 
 def nothing_selected(source: str, condition: Node) -> InputError:

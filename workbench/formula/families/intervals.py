@@ -24,6 +24,17 @@ class Intervals:
         return np.asarray(np.isfinite(self.right))
 
     @property
+    def kinds(self) -> dict[str, Array]:
+        """The rows that have each kind of time."""
+        is_bounded = self.has_event & ~self.is_exact
+        return {
+            "exact": self.is_exact,
+            "left_censored": is_bounded & (self.left == 0),
+            "interval_censored": is_bounded & (self.left > 0),
+            "right_censored": ~self.has_event,
+        }
+
+    @property
     def middles(self) -> Array:
         """A time above 0 that stands for each interval: its middle or, if it has no end, its start."""
         middles = np.where(self.has_event, (self.left + self.right) / 2, self.left)

@@ -70,6 +70,13 @@ class Response:
         return self.values > 0 if self.event else None
 
     @property
+    def latest_time(self) -> float:
+        """The latest time at which anyone was seen, or 0 if the outcome is no time."""
+        if intervals := self.intervals:
+            return float(np.where(intervals.has_event, intervals.right, intervals.left).max())
+        return float(self.follow_up.stop.max()) if self.follow_up else 0.0
+
+    @property
     def event_text(self) -> str | None:
         """The event, as a formula would name it."""
         if self.event is None:

@@ -21,12 +21,13 @@ from workbench.formula.partitions import sizes
 from workbench.formula.partitions.distributions import Learner
 from workbench.formula.partitions.partition_rows import Partition, RowSource
 from workbench.formula.partitions.scan import Scan, scan
+from workbench.formula.partitions.spellings import spellings_of
 from workbench.formula.plan import Known, Plan, plan
 from workbench.options import Request
 from workbench.resampling.tasks import Workers
 from workbench.results.records.base import extended, updated
 from workbench.results.records.model_results import Missing
-from workbench.results.records.run_results import Data, Partitioning
+from workbench.results.records.run_results import Partitioning
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +64,13 @@ def plan_partitions(
     InputError
         If a file cannot be read, or the request does not fit the table.
     """
+    source = replace(source, spellings=spellings_of(source, partitions, workers, progress))
     found = scan(source, partitions, seed, workers, progress)
     _check_some_rows(source, found)
     sample = source.table_of(found.rows)
     planned = plan(sample, request)
     fitted = found.counts["fitted"]
-    if fitted == len(sample.frame):
+    if fitted == found.is_fitted.sum():
         return PartitionedPlan(_with_whole_counts(planned, found, partitions), None)
 
     regression = planned.declarations[0].regression
@@ -81,12 +83,11 @@ def plan_partitions(
     planned = _with_whole_counts(
         plan(sample, request, Known(learner.transforms(variables), quartiles)), found, partitions
     )
-    (at_random,) = np.nonzero(found.is_random(sizes.SAMPLED_ROWS))  # the extremes would distort a description
-    data = updated(planned.data, partitions=Partitioning(count=len(partitions), sampled_rows=len(at_random)))
-    table = PartitionedTable(
-        source, partitions, fitted, found.rows.take(at_random), found.witness_positions, found.clusters
-    )
-    return PartitionedPlan(replace(planned, data=data, frame=planned.frame.iloc[at_random]), table)
+    is_random = found.is_random(sizes.SAMPLED_ROWS)  # the witnesses would distort a description
+    at_random = found.rows.take(np.flatnonzero(is_random))
+    data = updated(planned.data, partitions=Partitioning(count=len(partitions), sampled_rows=int(is_random.sum())))
+    table = PartitionedTable(source, partitions, fitted, at_random, found.witness_positions, found.clusters)
+    return PartitionedPlan(replace(planned, data=data, frame=planned.frame[is_random[found.is_fitted]]), table)
 
 
 def _is_amount(planned: Plan, name: str) -> bool:
@@ -116,13 +117,24 @@ def _with_whole_counts(planned: Plan, found: Scan, partitions: Sequence[Partitio
     """Return the plan with the whole table's flow of rows in place of the sample's."""
     counts = found.counts
     rows = sum(group.rows for partition in partitions for group in partition.row_groups)
-    notes = _notes(found, rows - counts["excluded"] - counts["incomplete"] - counts["fitted"])
-    data: Data = updated(planned.data, rows_read=rows, rows_used=counts["fitted"], notes=(*planned.data.notes, *notes))
+    data = updated(planned.data, rows_read=rows, rows_used=counts["fitted"])
     if data.subset:
         data = updated(data, rows_excluded=counts["excluded"], subset=extended(data.subset, unknown=counts["unknown"]))
+    if found.has_all_selected:
+        return replace(planned, data=data)
     if counts["incomplete"]:
         missing = Missing(lost=counts["lost"], total=counts["selected"])
         if planned.declarations[0].regression.weight_column:
             missing = updated(missing, unit="observation", rows=counts["incomplete"])
         data = updated(data, missing=missing)
-    return replace(planned, data=data, terminal_notes=[*planned.terminal_notes, *notes])
+    on_rows = _notes(found, counts["kept"] - counts["incomplete"] - counts["fitted"])
+
+    def in_place_of_the_samples(notes: Sequence[str]) -> list[str]:
+        return [*(note for note in notes if note not in planned.notes_on_rows), *on_rows]
+
+    return replace(
+        planned,
+        data=updated(data, notes=tuple(in_place_of_the_samples(data.notes))),
+        terminal_notes=in_place_of_the_samples(planned.terminal_notes),
+        left_out=planned.left_out.iloc[:0],
+    )

@@ -1,8 +1,9 @@
-"""The first pass over a table's partitions, which counts its rows and takes a sample of those that are fitted.
+"""The pass over a table's partitions that counts its rows, and takes a sample of those that are fitted.
 
-Every row gets a random key, and the sample is the rows with the smallest. Beside it are kept the *witnesses*: a row of
-each level of each factor, and the rows at the ends of each number's range. So a design that is learnt from the sample
-has a place for every row of the table.
+Every row gets a random key, and the sample is the rows with the smallest. Those that lack a value have greater keys, so
+they are kept only where there is room. Beside the sample are the *witnesses*: a row of each spelling and of each level,
+the rows at the ends of each number's range, and some values of each column in --subset. So a request that is planned
+on these rows reads each column as the whole table has it, and its design has a place for every row.
 """
 
 from collections import Counter
@@ -13,21 +14,23 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from workbench.common.arrays import Array, random_stream
+from workbench.common.arrays import Array
+from workbench.common.errors import InputError
 from workbench.common.progress import Progress
 from workbench.data.readers.parquet import StoredRows
+from workbench.formula.chosen_rows import MOST_SHARED_VALUES
 from workbench.formula.design.complete_rows import frequencies, missing_record, missing_values
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.transforms import LEARNING_FUNCTIONS
 from workbench.formula.language.variables import Factor, Variables
 from workbench.formula.partitions import sizes
-from workbench.formula.partitions.partition_rows import Batch, Partition, RowSource
+from workbench.formula.partitions.partition_rows import Batch, Partition, RowSource, uniform_numbers
 from workbench.resampling.tasks import Workers
-from workbench.size_limits import MAX_FACTOR_LEVELS
+from workbench.size_limits import MAX_FACTOR_LEVELS, MAX_ORDERED_LEVELS
 
 _FIRST_ROWS = 2000  # which show whether an outcome's numbers may be levels
-_MOST_OUTCOME_LEVELS = 100
 _ONE_CLUSTER_IN = 256  # is kept, to estimate how many there are
+_INCOMPLETE, _EXCLUDED = 1.0, 2.0  # are added to such rows' keys
 
 
 class _Witness(NamedTuple):
@@ -42,8 +45,8 @@ class Scan:
     Attributes
     ----------
     counts
-        Of the rows that are `excluded`, `unknown`, `incomplete` and `fitted`, and of the observations that are `lost`
-        and `selected`.
+        Of the rows that are `excluded`, `unknown`, `kept`, `incomplete` and `fitted`, and of the observations that are
+        `lost` and `selected`.
     gaps
         How many selected rows lack each column.
     rows, keys
@@ -71,7 +74,18 @@ class Scan:
 
     def threshold(self, size: int) -> float:
         """Return the key above which no further row can join a sample of this size."""
-        return float(np.partition(self.keys, size - 1)[size - 1]) if len(self.keys) >= size else 1.0
+        largest = np.partition(self.keys, size - 1)[size - 1] if len(self.keys) >= size else np.inf
+        return float(min(largest, _EXCLUDED))
+
+    @property
+    def is_fitted(self) -> Array:
+        """Whether each row is among those that the models are fitted to."""
+        return self.keys < _INCOMPLETE
+
+    @property
+    def has_all_selected(self) -> bool:
+        """Whether every row that meets any --subset is here."""
+        return bool(np.sum(self.keys < _EXCLUDED) == self.counts["kept"])
 
     def add(self, later: "Scan") -> None:
         """Take in what was found in later rows."""
@@ -84,7 +98,7 @@ class Scan:
 
     def is_random(self, size: int) -> Array:
         """Return whether each row is in a sample of this size, and not only a witness."""
-        return self.keys <= self.threshold(size)
+        return (self.keys <= self.threshold(size)) & (self.keys < _EXCLUDED)
 
     def trim(self, size: int) -> None:
         """Keep only a sample of this size, and the witnesses."""
@@ -117,18 +131,19 @@ class _Scanner:
 
     def __call__(self, task: tuple[Partition, float]) -> list[Scan]:
         partition, threshold = task
-        rng = random_stream(self.seed, "a partition's sample", partition.number)
-        return [self._of_batch(batch, threshold, rng) for batch in self.source.batches(partition, None)]
+        return [self._of_batch(batch, threshold) for batch in self.source.batches(partition, None)]
 
-    def _of_batch(self, batch: Batch, threshold: float, rng: np.random.Generator) -> Scan:
-        keys = rng.random(len(batch.fitted))
-        positions = batch.stored.positions[batch.fitted]
-        is_sent = keys <= threshold
+    def _of_batch(self, batch: Batch, threshold: float) -> Scan:
+        positions = batch.stored.positions
+        handicaps = np.full(len(positions), _EXCLUDED)
+        handicaps[batch.kept], handicaps[batch.fitted] = _INCOMPLETE, 0.0
+        keys = handicaps + uniform_numbers(positions, self.seed, "a table's sample")
+        is_sent = keys < threshold
         witnesses = {}
-        for shown, rank, row in self._witnesses(batch.variables) if batch.variables else ():
+        for shown, rank, row in self._witnesses(batch):
             witnesses[shown] = _Witness(rank, int(positions[row]))
             is_sent[row] = True
-        found = Scan(batch.stored.take(batch.fitted[is_sent]), keys[is_sent], witnesses=witnesses)
+        found = Scan(batch.stored.take(np.flatnonzero(is_sent)), keys[is_sent], witnesses=witnesses)
         self._count(batch, found)
         if batch.variables and self.source.reading.cluster_columns:
             cluster_keys = self.source.cluster_keys(batch)
@@ -138,7 +153,7 @@ class _Scanner:
     def _count(self, batch: Batch, found: Scan) -> None:
         needs, table = self.source.reading.needs, batch.selected
         selected = 0 if table is None else len(table.frame)
-        found.counts.update(excluded=len(batch.stored.positions) - selected, unknown=batch.unknown)
+        found.counts.update(excluded=len(batch.stored.positions) - selected, unknown=batch.unknown, kept=selected)
         if table is None:
             return
         is_complete = np.ones(selected, bool)
@@ -151,8 +166,20 @@ class _Scanner:
         incomplete = int((~is_complete).sum())
         found.counts.update(incomplete=incomplete, fitted=len(batch.fitted), lost=missing.lost, selected=missing.total)
 
-    def _witnesses(self, rows: Variables) -> Iterator[tuple[Hashable, float, int]]:
-        """Yield what each witness shows, its rank, and its position among these rows."""
+    def _witnesses(self, batch: Batch) -> Iterator[tuple[Hashable, float, int]]:
+        """Yield what each witness shows, its rank, and its position among the stored rows."""
+        positions, condition = batch.stored.positions, self.source.reading.needs.condition
+        for _, firsts in self.source.spellings.values():
+            for position in firsts[(firsts >= positions[0]) & (firsts <= positions[-1])]:
+                yield ("spelling", position), 0.0, position - positions[0]
+        for name in condition.columns if condition else ():  # enough to show whether one may pick out a person
+            cells = self.source.stored_column(batch.stored, name).to_pandas().dropna()
+            for row, value in cells.drop_duplicates().iloc[: MOST_SHARED_VALUES + 1].items():
+                yield ("in the condition", name, value), 0.0, row
+        for shown, rank, row in self._witnesses_of_design(batch.variables) if batch.variables else ():
+            yield shown, rank, batch.fitted[row]
+
+    def _witnesses_of_design(self, rows: Variables) -> Iterator[tuple[Hashable, float, int]]:
         needs = self.source.reading.needs
         as_labels = {use.column for use in needs.uses if use.role in ("factor", "compared", "group")}
         in_outcomes = {name for formula in needs.formulas for name in formula.outcome.columns}
@@ -164,7 +191,9 @@ class _Scanner:
         }
         for name in rows.frame.columns.intersection([*in_outcomes, *in_models]):
             column = rows.frame[name]
-            may_be_levels = name in in_outcomes and column.iloc[:_FIRST_ROWS].nunique() <= _MOST_OUTCOME_LEVELS
+            may_be_levels = name in in_outcomes and all(
+                part.nunique() <= MAX_ORDERED_LEVELS for part in (column.iloc[:_FIRST_ROWS], column)
+            )
             is_number = pd.api.types.is_numeric_dtype(column)
             if is_number:
                 yield from _ends(name, column.to_numpy(float))
@@ -172,8 +201,15 @@ class _Scanner:
                 yield from _levels(name, *pd.factorize(column))
         for node in dict.fromkeys(node for formula in needs.formulas for node in formula.predictors):
             if node.kind != "column" and not any(map(_needs_all_rows, node.walk())):
-                value = rows[node]
-                yield from _levels(node, value.codes, value.levels) if isinstance(value, Factor) else _ends(node, value)
+                yield from _of_variable(node, rows)
+
+
+def _of_variable(node: Node, rows: Variables) -> Iterator[tuple[Hashable, float, int]]:
+    try:
+        value = rows[node]
+    except InputError:  # these rows lack a label that it names. Any true fault is met again in the next pass
+        return
+    yield from _levels(node, value.codes, value.levels) if isinstance(value, Factor) else _ends(node, value)
 
 
 def _needs_all_rows(node: Node) -> bool:

@@ -15,8 +15,9 @@ from scipy.special import chdtrc
 from workbench.common.arrays import Array
 from workbench.common.threads import in_parallel
 from workbench.inference.mle.maximum import Maximum
+from workbench.likelihood.model import CompiledModel
 from workbench.likelihood.rowwise.row_term import CHUNK, RowTerm
-from workbench.likelihood.term import Term, weighted
+from workbench.likelihood.term import weighted
 from workbench.results.records.check_results import MISFIT_P, OVERDISPERSED
 
 _NO_VARIANCE = 1e-20  # a row with less is certain, as under separation, and adds nothing to X²
@@ -44,16 +45,22 @@ class _Sums(NamedTuple):
     zeros_variance: float
 
 
-def dispersion_of(maximum: Maximum) -> Dispersion | None:
-    """Return the dispersion, or None unless the model has one outcome, which counts more than a single trial."""
-    model = maximum.model
+def has_dispersion(model: CompiledModel) -> bool:
+    """Return whether the model has one outcome, which counts more than a single trial."""
     if len(model.outcomes) != 1 or len(model.likelihood.terms) != 1:
-        return None
+        return False
     outcome = model.outcomes[0]
     is_single_trial = outcome.is_binary and (outcome.trials is None or outcome.trials.max() <= 1)
-    if not outcome.is_count or outcome.mean is None or outcome.variance is None or is_single_trial:
+    return outcome.is_count and outcome.mean is not None and outcome.variance is not None and not is_single_trial
+
+
+def dispersion_of(maximum: Maximum) -> Dispersion | None:
+    """Return the dispersion, if the model has one."""
+    model = maximum.model
+    if not has_dispersion(model):
         return None
-    sums = _sums(maximum, outcome.mean, outcome.variance)
+    outcome, known = model.outcomes[0], model.kind.sums_of_checks
+    sums = _Sums(*known.dispersion) if known else dispersion_sums(model, maximum.with_latents(maximum.limit_point))
     n = model.units.sample_size
     df = n - maximum.rank if n > maximum.rank else np.nan
     p = chdtrc(df, sums.pearson)
@@ -65,12 +72,13 @@ def dispersion_of(maximum: Maximum) -> Dispersion | None:
     return Dispersion(sums.pearson / df, p, is_excessive, sums.zeros, sums.zeros_expected, sums.zeros_variance)
 
 
-def _sums(maximum: Maximum, mean_term: Term, variance_term: Term) -> _Sums:
+def dispersion_sums(model: CompiledModel, x: Array) -> _Sums:
     """Return all the sums from one pass over the rows, in blocks if the terms go row by row."""
-    model = maximum.model
-    counts, weights = model.outcomes[0].values, model.likelihood.weights
-    x = maximum.with_latents(maximum.limit_point)
-    terms = [mean_term, variance_term, model.log_chance_of_zero()]
+    outcome, weights = model.outcomes[0], model.likelihood.weights
+    assert outcome.mean
+    assert outcome.variance
+    counts = outcome.values
+    terms = [outcome.mean, outcome.variance, model.log_chance_of_zero()]
     block_length = CHUNK if all(isinstance(term, RowTerm) for term in terms) else len(counts)
 
     def of_block(start: int) -> Array:

@@ -20,6 +20,7 @@ import numpy as np
 from workbench.common.arrays import Array
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
+from workbench.likelihood.density import Density
 
 _NO_SPREAD = 1e-9  # a variance of the whitened scores, where the model expects 1
 _NONE_ELSEWHERE = 1e-6  # the share of the information that one cluster may leave to the others, and still hold it all
@@ -85,10 +86,10 @@ def sandwich_at(maximum: Maximum) -> Sandwich | None:
     inestimable = axes[:, has_no_spread]
     # The scores of G clusters sum to zero, and so span at most G − 1 directions. That alone spoils no standard error.
     is_for_want_of_clusters = 0 < has_no_spread.sum() <= len(meat) - units.degrees_of_freedom
-    if units.clusters and model.kind.sums_rows and is_for_want_of_clusters:
+    if units.clusters and is_for_want_of_clusters and (rows := model.kind.rows_at_hand(remaining)):
         codes = units.clusters.codes
         inestimable = np.hstack(
-            [_directions_known_only_from(maximum, codes == k) for k in range(units.clusters.number)]
+            [_directions_unknown_to(rows.sum_over(codes != k), maximum) for k in range(units.clusters.number)]
         )
     if units.clusters and (partial := remaining.likelihood.partial):
         basis = partial.coefficients.jacobian(maximum.x) @ factor
@@ -107,11 +108,11 @@ def meat_between(first: Maximum, second: Maximum) -> Array:
     return np.asarray(parts[0].T @ parts[1])
 
 
-def _directions_known_only_from(maximum: Maximum, rows: Array) -> Array:
-    """Return the whitened directions in which these rows hold all the information, as a clinic's do on its own term."""
-    hessian = maximum.remaining_model.likelihood.sum_over(rows).evaluate(maximum.x, 2).hessian
+def _directions_unknown_to(others: Density, maximum: Maximum) -> Array:
+    """Return the whitened directions in which some rows hold no information, as on another clinic's own term."""
+    hessian = others.evaluate(maximum.x, 2).hessian
     shares, axes = np.linalg.eigh(-maximum.covariance_factor.T @ hessian @ maximum.covariance_factor)
-    return np.asarray(axes[:, np.abs(shares - 1) < _NONE_ELSEWHERE])
+    return np.asarray(axes[:, np.abs(shares) < _NONE_ELSEWHERE])
 
 
 class EffectiveSizes(NamedTuple):

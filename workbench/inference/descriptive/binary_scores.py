@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.model import Outcome
+from workbench.likelihood.model import CompiledModel, Outcome
 from workbench.likelihood.rowwise.special import sigmoid
 from workbench.likelihood.term import weighted
 from workbench.optimize.batched_newton import batched_newton
@@ -69,6 +69,16 @@ class RiskTable(NamedTuple):
 def risks(outcome: Outcome, means: Array) -> Array:
     """Return the risk of each trial, given the expected number of events in each row."""
     return means if outcome.trials is None else means / np.maximum(outcome.trials, 1)
+
+
+def fitted_risks(model: CompiledModel, x: Array) -> tuple[Array, EventCounts]:
+    """Return the risks of a model's one binary outcome, with what came of each. They are its rows', if it has those."""
+    if known := model.kind.sums_of_checks:
+        expected, events, non_events = known.by_risk[:, known.by_risk[1:].any(axis=0)]
+        return expected / (events + non_events), EventCounts(events, non_events)
+    (outcome,) = model.outcomes
+    assert outcome.mean
+    return risks(outcome, outcome.mean.rows(x)), EventCounts.of(outcome, model.units.weights)
 
 
 def brier(risk: Array, tally: EventCounts) -> Any:

@@ -110,7 +110,7 @@ def _group_name(group: str, by: str | None, sample: Characteristics, regression:
 
 def _rows_may_be_episodes(sample: Characteristics, regression: RegressionResult | None) -> bool:
     """Return whether the rows are periods from a start to a stop, with nothing to say whose they are."""
-    has_starts = bool(regression and regression.survival and regression.survival.has_late_entry)
+    has_starts = bool(regression and regression.follow_up_totals and regression.follow_up_totals.has_late_entry)
     return has_starts and not any(units.groups for units in sample.units)
 
 
@@ -133,7 +133,7 @@ def _notes_on_missing_values(sample: Characteristics, results: Results) -> Itera
     elif random_sample(results):
         yield "The sample was drawn from the rows that were analysed."
     elif not any(column.missing[0] for column in sample.columns):
-        if not any(column.unknown for column in sample.columns):
+        if not any(column.unknown for column in sample.columns) and not (results.data and results.data.missing):
             yield "No value is missing."
     elif _regression(results):
         yield "The summaries are of the rows that were analysed. A row with a missing value is counted only as missing."
@@ -163,7 +163,7 @@ def _without_what_misleads(
     column: Characteristic, sample: Characteristics, regression: RegressionResult | None
 ) -> Characteristic:
     """Return a characteristic without the mean of times that may be censored, or the code that means no event."""
-    if regression is None or regression.survival is None:
+    if regression is None or regression.follow_up_totals is None:
         return column
     event = regression.described_outcome.event
     if event and column.name == event.variable and event.value in column.levels and column.name != sample.by:

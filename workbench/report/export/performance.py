@@ -143,17 +143,21 @@ def _performance_table(model: ModelResult, cohorts: Sequence[Cohort]) -> TextTab
         if own_count is not None:
             rows.insert(0, [title, fixed(own_count, 0), "", *(fixed(count, 0) for count in counts)])
     headings = [f"In {cohort.name}, with {level_text(cohort.scores.level)} CI" for cohort in cohorts]
-    notes = ["Apparent performance is that on the rows that were fitted."]
-    if bootstrap:
-        notes.append(f"It was corrected for optimism with {counted(bootstrap.resamples, 'bootstrap refit')}.")
+    notes = [" ".join(_notes_on_performance(model, cohorts))]
+    return compact_table(["Measure", "Apparent", "Corrected for optimism", *headings], rows, notes=notes)
+
+
+def _notes_on_performance(model: ModelResult, cohorts: Sequence[Cohort]) -> Iterator[str]:
+    yield "Apparent performance is that on the rows that were fitted."
+    if model.checks and model.checks.concordance is not None and model.checks.subsample:
+        yield f"The concordance is of {model.checks.subsample:,} of them, taken at random."
+    if model.validation and model.validation.resamples:
+        yield f"It was corrected for optimism with {counted(model.validation.resamples, 'bootstrap refit')}."
     for cohort in cohorts:
         if cohort.time:
-            notes.append(
-                f"In {cohort.name}, the AUC, Brier score, calibration and means are of the risk by {cohort.time}."
-            )
+            yield f"In {cohort.name}, the AUC, Brier score, calibration and means are of the risk by {cohort.time}."
     if cohorts:
-        notes.append("The intervals take the model as fixed, and the rows as independent.")
-    return compact_table(["Measure", "Apparent", "Corrected for optimism", *headings], rows, notes=[" ".join(notes)])
+        yield "The intervals take the model as fixed, and the rows as independent."
 
 
 def cohort_pictures(cohort: Cohort, of_model: str) -> Iterator[Picture]:

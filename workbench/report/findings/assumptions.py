@@ -32,13 +32,15 @@ class _Assumption(NamedTuple):
     name: str
     verdict: AssumptionVerdict = "not checked"
     evidence: str = ""
-    is_from_checks: bool = True  # and not from the fit itself
+    may_be_of_sample: bool = False  # as its check is, where the table stays in its files
 
-    def checked(self, where: str | None) -> "_Assumption":
-        """Return the same, with where it was checked, if that was not simply in the rows that were fitted."""
-        if self.verdict == "not checked" or not self.is_from_checks or where is None:
-            return self
-        return self._replace(evidence=f"{self.evidence}; {where}")
+    def as_checked(self, results: Results) -> "_Assumption":
+        """Return the same with where it was checked, if that was not simply in the rows that were fitted."""
+        if self.verdict != "not checked" and results.is_imputed:
+            return self._replace(evidence=f"{self.evidence}; over the completed tables")
+        if self.may_be_of_sample and random_sample(results):
+            return self._replace(evidence=f"{self.evidence}; in a random sample of the rows")
+        return self
 
     @property
     def text(self) -> str:
@@ -49,13 +51,10 @@ class _Assumption(NamedTuple):
 def assumptions(results: Results) -> Iterator[Finding]:
     """Yield the assumptions of the models that give the answer, those that were checked first."""
     models = answering_models(results)
-    where = "over the completed tables" if results.is_imputed else None
-    if random_sample(results):
-        where = "in a random sample of the rows"
     names_of: dict[_Assumption, list[str]] = {}
     for model in models:
         for assumption in _of_model(results, model):
-            names_of.setdefault(assumption.checked(where), []).append(model.name)
+            names_of.setdefault(assumption.as_checked(results), []).append(model.name)
     for assumption in sorted(names_of, key=lambda assumption: assumption.verdict == "not checked"):
         text = assumption.text
         if len(names_of[assumption]) < len(models):
@@ -132,9 +131,9 @@ def _proportionality(regression: RegressionResult, checks: Checks) -> Iterator[_
         columns = listing(
             (f"{p_phrase(offenders[column])} for {words.variable(column)}" for column in offenders), _MOST_NAMED
         )
-        yield _Assumption(name, "violated", f"{method}, {columns}")
+        yield _Assumption(name, "violated", f"{method}, {columns}", may_be_of_sample=True)
     else:
-        yield _Assumption(name, "met", f"{method}, global {p_phrase(p)}")
+        yield _Assumption(name, "met", f"{method}, global {p_phrase(p)}", may_be_of_sample=True)
 
 
 def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
@@ -150,8 +149,7 @@ def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
         if not sandwich or sandwich.asked:
             yield _Assumption("No overdispersion", "met", evidence)
     if sandwich and not sandwich.asked:
-        name = "The outcomes vary as the model says"
-        yield _Assumption(name, "violated", "robust standard errors allow for it", is_from_checks=False)
+        yield _Assumption("The outcomes vary as the model says", "violated", "robust standard errors allow for it")
 
 
 def _distribution(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
@@ -167,15 +165,20 @@ def _distribution(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
     if has_excess_zeros(checks):
         yield _Assumption(name, "violated", "there are excess zeros")
     elif model.residuals and model.residuals.departure:
-        yield _Assumption(name, "violated", f"quantile residuals, {p_phrase(model.residuals.p)}")
+        yield _Assumption(name, "violated", f"quantile residuals, {p_phrase(model.residuals.p)}", may_be_of_sample=True)
     elif checks.overdispersed or is_of_categories:
         return
     elif model.residuals is None:
         yield _Assumption(name)
     elif model.residuals.p < MISFIT_P:
-        yield _Assumption(name, "met", f"quantile residuals depart only slightly, though {p_phrase(model.residuals.p)}")
+        yield _Assumption(
+            name,
+            "met",
+            f"quantile residuals depart only slightly, though {p_phrase(model.residuals.p)}",
+            may_be_of_sample=True,
+        )
     else:
-        yield _Assumption(name, "met", f"quantile residuals, {p_phrase(model.residuals.p)}")
+        yield _Assumption(name, "met", f"quantile residuals, {p_phrase(model.residuals.p)}", may_be_of_sample=True)
 
 
 def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_Assumption]:
@@ -194,7 +197,7 @@ def _of_design(model: ModelResult, regression: RegressionResult) -> Iterator[_As
         yield _Assumption("Normal random effects")
     yield _Assumption(_independence(model, regression))
     yield from _of_weights(regression)
-    if regression.survival and regression.survival.groups[0].events < regression.survival.groups[0].n:
+    if (totals := regression.follow_up_totals) and totals.events < totals.n:
         yield _Assumption("Censoring is unrelated to the risk")
     if regression.intervals:
         yield _Assumption("The times of examination are unrelated to the risk")

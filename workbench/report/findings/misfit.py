@@ -7,7 +7,6 @@ from workbench.common.words import counted, quoted
 from workbench.formula.families.catalogue import FAMILIES
 from workbench.report.names.measures import timed_events
 from workbench.report.names.numbers import brief, fixed, p_phrase
-from workbench.report.names.sample_words import random_sample
 from workbench.results.records.check_results import MISFIT_P, Checks
 from workbench.results.records.model_results import ModelResult
 from workbench.results.records.regression_results import RegressionResult
@@ -66,9 +65,8 @@ def misfit_cautions(model: ModelResult, results: Results) -> Iterator[str]:
     if for_dispersion and model.k:
         yield f"{_overdispersion(model, checks)} {_remedy(model, results, for_dispersion)}"
     if for_zeros:
-        where = f"in {sample}, " if (sample := random_sample(results)) else ""
         yield (
-            f"There are excess zeros: {where}{fixed(checks.zeros, 0)} where this model expects "
+            f"There are excess zeros: {fixed(checks.zeros, 0)} where this model expects "
             f"{fixed(checks.zeros_expected, 1)}. {_advice_on_zeros(model, checks, results, for_zeros)}"
         )
     yield from _too_few_events(model, checks)

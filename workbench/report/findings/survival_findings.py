@@ -32,12 +32,12 @@ def partial_likelihood_findings(results: Results) -> Iterator[str]:
 
 def design_cautions(regression: RegressionResult) -> Iterator[str]:
     """Yield the cautions of withheld or extrapolated risks, and of unconditioned matched sets."""
-    competing = regression.described_outcome.competing
+    competing, seen = regression.described_outcome.competing, regression.follow_up_totals or regression.intervals
     if competing is not None:
         yield f"Every risk, survival curve and median time is withheld. {competing_events(competing)}"
     elif regression.withheld and not regression.lacks_time:
         yield f"The average risks are withheld. {regression.withheld}"
-    elif regression.time and (seen := regression.survival or regression.intervals) and regression.time > seen.end:
+    elif regression.time and seen and regression.time > seen.end:
         yield (
             f"Nobody was followed beyond {time_text(seen.end)}, so a risk by {regression.time:,g} is an extrapolation."
         )

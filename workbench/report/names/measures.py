@@ -195,8 +195,8 @@ def counted_rows(regression: RegressionResult | None, count: float) -> str:
 def _rows_are_patients(regression: RegressionResult) -> bool:
     if regression.units is None or regression.units.groups or regression.offsets or regression.meta_analysis:
         return False
-    if regression.survival:
-        return not regression.survival.has_late_entry
+    if regression.follow_up_totals:
+        return not regression.follow_up_totals.has_late_entry
     return regression.is_time_to_event or regression.better is not None
 
 
@@ -204,7 +204,7 @@ def timed_events(regression: RegressionResult) -> int | None:
     """Return the number of events, if the outcome is a time to one."""
     if regression.intervals:
         return regression.intervals.events
-    return regression.survival.groups[0].events if regression.survival else None
+    return regression.follow_up_totals.events if regression.follow_up_totals else None
 
 
 def counted_unit(regression: RegressionResult | None) -> str:

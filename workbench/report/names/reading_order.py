@@ -97,7 +97,7 @@ def _title(results: Results, outcomes: Mapping[str, str]) -> str:
 
 def _has_named_event(regression: RegressionResult) -> bool:
     event = regression.described_outcome.event
-    return bool(regression.survival and event and formula_words(regression).is_named(event.variable))
+    return bool(regression.follow_up_totals and event and formula_words(regression).is_named(event.variable))
 
 
 def _model(model: ModelResult) -> ModelResult:

@@ -65,6 +65,15 @@ class Survival(Record):
     groups: tuple[SurvivalGroup, ...]  # all the rows, and then each level of that column
 
 
+class FollowUpTotals(Record):
+    """What is known of the follow-up without its curves."""
+
+    n: int
+    events: int
+    end: Number  # of the longest
+    has_late_entry: bool = False
+
+
 class TinySets(Record):
     """A factor with a coefficient for every few rows."""
 
@@ -106,6 +115,7 @@ class RegressionResult(Record):
     hazard_ratios: dict[str, Measure] | None = None  # where the ratios are of times
     survival: Survival | None = None
     intervals: IntervalCounts | None = None  # in its place, under left or interval censoring
+    follow_up: FollowUpTotals | None = None  # in its place, where the table stayed in its files
     competing: CompetingFit | None = None
     meta_analysis: MetaAnalysis | None = None  # under --se
     time: MaybeNumber = None  # by which the risks are given
@@ -137,7 +147,15 @@ class RegressionResult(Record):
     @property
     def is_time_to_event(self) -> bool:
         """Whether the outcome is written Surv(...)."""
-        return self.survival is not None or self.intervals is not None
+        return self.follow_up_totals is not None or self.intervals is not None
+
+    @property
+    def follow_up_totals(self) -> FollowUpTotals | None:
+        """Those of a time to an event, unless it has left or interval censoring."""
+        if self.survival is None:
+            return self.follow_up
+        everyone, end, has_late_entry = self.survival.groups[0], self.survival.end, self.survival.has_late_entry
+        return FollowUpTotals(n=everyone.n, events=everyone.events, end=end, has_late_entry=has_late_entry)
 
     @property
     def gives_risks_by_a_time(self) -> bool:

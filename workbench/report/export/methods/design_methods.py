@@ -27,11 +27,11 @@ def design_methods(model: ModelResult) -> Iterator[str]:
 
 def _time_scale(regression: RegressionResult) -> Iterator[str]:
     words = formula_words(regression)
-    if not words.formula.is_timed or regression.survival is None:
+    if not words.formula.is_timed or regression.follow_up_totals is None:
         return
     *entry, end = map(words.of, surv_arguments(words.formula.outcome).times)
     yield f"The time scale was that of “{end}”."
-    if entry and regression.survival.has_late_entry:
+    if entry and regression.follow_up_totals.has_late_entry:
         yield f"Entry was delayed (left truncation): each row was at risk only after its “{entry[0]}”."
         if regression.time is not None and not regression.withheld:
             has_steps = FAMILIES[regression.family].kind.needs_baseline_hazard

@@ -29,4 +29,7 @@ def partition_methods(results: Results) -> Iterator[str]:
             f"For {listing(approximated)}, the higher derivatives were estimated from a weighted subsample ({QUIROZ}), "
             "and the log-likelihood so found was checked against that of every row."
         )
-    yield f"The table of characteristics, any observed curves and the checks of fit are of {sample}."
+    yield (
+        "The table of characteristics, and any survival curves, concordance and checks of residuals or of "
+        f"proportionality, are of {sample}."
+    )
