@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from scipy import stats
+from scipy import special, stats
 from scipy.special import expit
 
 import workbench as wb
@@ -242,8 +242,11 @@ def test_what_a_cluster_shares_is_not_imputed_into_its_predictor():
         rows.assign(x=np.where(is_lost, np.nan, x)[cluster]), "Surv(time, died) ~ x", cluster="g", impute=4
     )
     drawn = values(tables, "x", is_lost[cluster] & (np.arange(3600) % 12 == 0))
-    # The frailty is independent of x. With none in the imputation model, the correlation is over 0.5.
-    assert abs(np.mean([np.corrcoef(each, np.log(frailty[is_lost]))[0, 1] for each in drawn])) < 0.15
+    correlation = np.mean([np.corrcoef(each, np.log(frailty[is_lost]))[0, 1] for each in drawn])
+    # A draw of x is regressed on its cluster's log rate, which is 0.3 x + log frailty + the noise of about 8 events.
+    # With no frailty in the imputation model, the correlation is over 0.5.
+    variance = special.polygamma(1, 1.5)
+    assert correlation == approx(0.3 * np.sqrt(variance) / (0.3**2 + variance + 1 / 8), abs=0.15)
 
 
 def test_a_cluster_s_hazard_ratio_keeps_its_size_beside_the_frailties():

@@ -266,3 +266,23 @@ def test_a_large_folder_is_predicted_in_parts(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pd.concat(parts), run.predict(rows), rtol=1e-12)
     notes = [note for part in parts for note in part.attrs["notes"]]
     assert sum("Left empty: 1 row" in note for note in notes) == 2 and len(notes) == 3
+
+
+def test_files_that_disagree_on_a_columns_type_give_the_clean_table(tmp_path):
+    rows = registry()[["died", "arm", "w", "event"]].iloc[:600]
+    (tmp_path / "registry").mkdir()
+    rows[:300].to_parquet(tmp_path / "registry" / "a.parquet", index=False)
+    other = rows[300:].astype({"arm": "category", "w": str, "event": int})
+    other.to_parquet(tmp_path / "registry" / "b.parquet", index=False)
+    found, expected = (wb.regress(data, "died ~ arm + w", sample=False) for data in (tmp_path / "registry", rows))
+    assert found.mle == expected.mle
+
+
+def test_a_gap_in_the_sample_is_not_taken_for_a_lack_of_positivity(tmp_path):
+    rows = registry().assign(
+        clinic=lambda rows: rows.clinic % 24, arm=lambda rows: np.where(rows.w.index % 101, "a", "b")
+    )
+    rows.loc[rows.clinic < 2, "arm"] = "a"
+    found, expected = both_ways(rows, tmp_path, "y ~ arm + factor(clinic)", effect="arm", profile=False)
+    (ours,), (wanted,) = (results.models[0].regression.effects[0].unexposed for results in (found, expected))
+    assert ours.kinds == wanted.kinds == ("0", "1") and ours.share == approx(np.mean(rows.clinic < 2), rel=0.1)

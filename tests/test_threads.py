@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from workbench.common.threads import in_parallel
+
 PRELUDE = """
 import logging, multiprocessing, threading, warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +70,7 @@ check_in_child(work_as_a_daemon)
 """
 
 DURING_A_FIT = """
+from workbench.common.threads import in_parallel
 from workbench.resampling.simulation import SimulationJob
 
 def work():
@@ -152,3 +155,10 @@ def test_a_forked_child_that_is_the_first_to_fit_keeps_off_its_parents_jax(impor
 
 def test_nuts_runs_whatever_platform_jax_is_set_to_and_leaves_its_settings():
     check(USERS_JAX)
+
+
+def test_work_in_parallel_may_itself_be_shared():
+    def total(count):
+        return sum(in_parallel(abs, range(count)))
+
+    assert list(in_parallel(total, range(2, 200))) == [count * (count - 1) // 2 for count in range(2, 200)]

@@ -1,6 +1,7 @@
 """This module shares work among the cores in such a way that no result depends on how many there are."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from workbench.common.turns import after_fork
+
+_this_thread = threading.local()
 
 
 def cores() -> int:
@@ -21,8 +24,12 @@ def cores() -> int:
 
 @cache
 def _thread_pool() -> ThreadPoolExecutor:
-    # NumPy's handling of floating-point errors is set for each thread.
-    return ThreadPoolExecutor(cores(), initializer=lambda: np.seterr(all="ignore"))
+    return ThreadPoolExecutor(cores(), initializer=_join_pool)
+
+
+def _join_pool() -> None:
+    np.seterr(all="ignore")  # which is set for each thread
+    _this_thread.is_in_pool = True
 
 
 after_fork(_thread_pool.cache_clear)  # a child inherits the pool without its threads
@@ -30,7 +37,8 @@ after_fork(_thread_pool.cache_clear)  # a child inherits the pool without its th
 
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Return `work` of each item, done in threads. The results keep the items' order, so their sum is repeatable."""
-    if len(items) < 2:
+    # The threads of the pool cannot wait for it, or none would be left to do the work.
+    if len(items) < 2 or getattr(_this_thread, "is_in_pool", False):
         return map(work, items)
     return _thread_pool().map(work, items)
 

@@ -33,7 +33,7 @@ import numpy as np
 
 from workbench.common.arrays import Array
 from workbench.likelihood.density import Density, ScoreBlock
-from workbench.likelihood.sampling_units import ClusterCount, SamplingUnits
+from workbench.likelihood.sampling_units import ClusterCount, IndependentScores, SamplingUnits
 from workbench.likelihood.term import Objective, weighted
 
 if TYPE_CHECKING:
@@ -112,6 +112,10 @@ class LikelihoodKind(ABC):
     def sums_of_checks(self) -> SumsOfChecks | None:
         """Return those of a table that stays in its files, or None if its rows are at hand."""
         return None
+
+    def independent_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[IndependentScores]:
+        """Yield each independent unit's derivatives along these directions, for its share of the information."""
+        return model.scored_units.independent_scores(model.unit_scores(x, directions), directions.shape[1])
 
     def rows_at_hand(self, model: "CompiledModel") -> Density | None:
         """Return a plain sum over the model's rows that is its likelihood or stands for it, if there is one."""

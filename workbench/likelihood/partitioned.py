@@ -147,14 +147,6 @@ class WholeUnits(SamplingUnits):
         correction = self.independent_count / self.degrees_of_freedom if self.clusters else 1.0
         return np.asarray(directions.T @ self.score_products @ directions * correction)
 
-    @override
-    def independent_scores(self, scores: Iterable[ScoreBlock], dimensions: int) -> Iterator[IndependentScores]:
-        if self.sampled_scores is None:
-            yield from super().independent_scores(scores, dimensions)
-            return
-        for units, slopes, curvatures in scores:
-            yield IndependentScores(slopes, curvatures, np.full(len(units), self.count_of_units / len(units)))
-
 
 @dataclass(frozen=True, eq=False)
 class PartitionedKind(RowwiseKind):
@@ -198,23 +190,25 @@ class PartitionedKind(RowwiseKind):
         return self.units
 
     @override
-    def unit_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[ScoreBlock]:
-        """Yield the sampled rows' derivatives, or the sampled clusters' own slopes with estimates of their curvatures.
+    def independent_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[IndependentScores]:
+        """Yield the sampled rows' derivatives or, with clusters, some clusters' own slopes and the sample's curvatures.
 
-        The two are in different orders. Where the clusters are too small for the sample to show their curvatures, the
-        squared slopes stand in.
+        Where the clusters are too small for the sample to show each one's curvature, the rows' own stand in.
         """
-        units = self.units
+        units, size = self.units, directions.shape[1]
+        by_row = model.unit_scores(x, directions)
         if units.sampled_scores is None or units.clusters is None:
-            yield from model.likelihood.along(x, directions)
+            yield from units.independent_scores(by_row, size)
             return
         slopes = (units.sampled_scores @ directions).T
-        curvatures = slopes**2
-        if units.clusters.number == slopes.shape[1] <= units.length / _ROWS_TO_SHOW_A_CLUSTER:
-            by_row = model.likelihood.along(x, directions)
-            (sampled,) = SamplingUnits.independent_scores(units, by_row, directions.shape[1])
-            curvatures = sampled.curvatures
-        yield ScoreBlock(np.arange(slopes.shape[1]), slopes, curvatures)
+        count = slopes.shape[1]
+        if units.clusters.number == count <= units.length / _ROWS_TO_SHOW_A_CLUSTER:
+            (sampled,) = units.independent_scores(by_row, size)
+            yield sampled._replace(slopes=slopes)  # in another order, which no sum over the clusters minds
+            return
+        yield IndependentScores(slopes, np.zeros_like(slopes), np.full(count, units.count_of_units / count))
+        for rows in replace(units, clusters=None).independent_scores(by_row, size):
+            yield rows._replace(slopes=np.zeros_like(rows.slopes))
 
     @override
     def with_weights(self, model: "CompiledModel", weights: Array | None) -> NoReturn:

@@ -82,6 +82,10 @@ def _observed(result: RegressionResult, fit: PartitionedFit) -> Observed | None:
         group = ObservedGroup(column=of_sample.column, level=of_sample.level, n=units.observations, units=units)
         if of_sample.events is not None:
             group = updated(group, events=round(fit.counts[arm, "events"]))
+        if (arm, "at_risk") in fit.counts:
+            group = updated(
+                group, at_risk=round(fit.counts[arm, "at_risk"]), censored=round(fit.counts[arm, "censored"])
+            )
         groups[name] = extended(
             group, person_time=fit.counts[arm, "exposure"] or fit.counts[arm, "person_time"] or None
         )

@@ -72,12 +72,16 @@ class StoredRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ParquetLayout:
-    """The columns that some Parquet files share. Those of `keys` come from subfolders, such as site=007."""
+    """The columns that some Parquet files share. Those of `keys` come from subfolders, such as site=007.
+
+    The `untyped` are text of no stated type, as a CSV file's cells are: the keys, and any whose files disagree on it.
+    """
 
     source: str
     schema: pyarrow.Schema
     stored_as: pyarrow.Schema  # the types that each file is read in, before they are cast to the schema's
     keys: frozenset[str]
+    untyped: frozenset[str]
     notes: tuple[Note, ...]
 
     def parts(self, row_groups: Sequence[RowGroup], columns: Sequence[str], most_rows: int) -> Iterator[StoredRows]:
@@ -135,10 +139,10 @@ class ParquetLayout:
 
     def raw(self, rows: pyarrow.Table, positions: Array | None = None) -> RawTable:
         """Return some of the rows and columns as a raw table, given the rows' positions if they are not the first."""
-        keys = self.keys.intersection(rows.column_names)
-        frame = _to_frame(rows).astype(dict.fromkeys(keys, "str"))
+        untyped = self.untyped.intersection(rows.column_names)
+        frame = _to_frame(rows).astype(dict.fromkeys(untyped, "str"))
         file_rows = None if positions is None else positions + 1
-        return RawTable(self.source, frame, list(self.notes), file_rows, untyped=keys)
+        return RawTable(self.source, frame, list(self.notes), file_rows, untyped=untyped)
 
 
 def parquet_layout(path: Path) -> tuple[ParquetLayout, list[RowGroup]]:
@@ -160,9 +164,9 @@ def parquet_layout(path: Path) -> tuple[ParquetLayout, list[RowGroup]]:
         if set(schema.names) != stored_names:
             raise InputError(f"{file} has other columns than {files[0]}. Name one file, or a folder of one table.")
 
-    # A subfolder's name is text of no stated type, as a CSV file's cell is.
     keys = pyarrow.schema([(name, pyarrow.string()) for name in as_stored.schema.names if name not in stored_names])
-    unified = pyarrow.unify_schemas([*schemas, keys], promote_options="permissive")
+    unified, disputed = _unified(schemas)
+    unified = pyarrow.unify_schemas([unified, keys])
     stored_as = _with_mixed_floats_as_text(unified, schemas)
     partitioning = dataset.partitioning(keys, flavor="hive")
     combined = dataset.dataset(files, schema=stored_as, partitioning=partitioning, partition_base_dir=base)
@@ -174,8 +178,34 @@ def parquet_layout(path: Path) -> tuple[ParquetLayout, list[RowGroup]]:
             if rows := footers[file].row_group(number).num_rows:
                 row_groups.append(RowGroup(file, number, in_folders, first_row, rows, _stamp(file)))
                 first_row += rows
-    notes = (Note(f"Read {counted(len(all_files), 'Parquet file')} as one table."),) if path.is_dir() else ()
-    return ParquetLayout(path.resolve().name, unified, stored_as, frozenset(keys.names), notes), row_groups
+    notes = [Note(f"Read {counted(len(all_files), 'Parquet file')} as one table.")] if path.is_dir() else []
+    notes += [Note("its files hold it as different types, so it was read as text.", name) for name in disputed]
+    untyped = frozenset([*keys.names, *disputed])
+    return ParquetLayout(
+        path.resolve().name, unified, stored_as, frozenset(keys.names), untyped, tuple(notes)
+    ), row_groups
+
+
+def _unified(schemas: list[pyarrow.Schema]) -> tuple[pyarrow.Schema, list[str]]:
+    """Return the schema that holds every file's values, with the names of the columns for which that must be text."""
+    fields, disputed = [], []
+    for name in schemas[0].names:
+        kinds = list(dict.fromkeys(schema.field(name).type for schema in schemas))
+        decoded = [kind.value_type if pyarrow.types.is_dictionary(kind) else kind for kind in kinds]
+        common = _common_type(kinds) or _common_type(decoded)
+        if common is None:
+            disputed.append(name)
+        fields.append((name, common or pyarrow.large_string()))
+    # What pandas noted of the first file's types no longer holds.
+    return pyarrow.schema(fields, None if disputed else schemas[0].metadata), disputed
+
+
+def _common_type(kinds: list[pyarrow.DataType]) -> pyarrow.DataType | None:
+    try:
+        schemas = [pyarrow.schema([("", kind)]) for kind in kinds]
+        return pyarrow.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pyarrow.ArrowException:
+        return None
 
 
 def _stamp(file: str) -> tuple[int, int]:

@@ -132,7 +132,9 @@ class Wanted:
         }
         if (exposures := regression.exposures) is not None:
             by_row["exposure"] = repeats * exposures
-        by_row |= {name: repeats * values for name, values in _counts_of_times(response).items()}
+        by_row |= {
+            name: repeats * values for name, values in _counts_of_times(response, regression.question.time).items()
+        }
         if self.move.any():
             by_row["certain"] = repeats * certain_rows(part.model, self.x + self.move)
         arms: dict[Arm, Array | slice] = {None: slice(None)}
@@ -143,12 +145,16 @@ class Wanted:
             yield from (((arm, name), float(values[rows].sum())) for name, values in by_row.items())
 
 
-def _counts_of_times(response: Response) -> dict[str, Array]:
+def _counts_of_times(response: Response, time: float | None) -> dict[str, Array]:
     if response.intervals:
         return response.intervals.kinds
     if follow_up := response.follow_up:
         start = np.zeros(len(follow_up.stop)) if follow_up.start is None else follow_up.start
-        return {"person_time": follow_up.stop - start, "late_entries": start > 0}
+        counts = {"person_time": follow_up.stop - start, "late_entries": start > 0}
+        if time is not None:
+            counts["at_risk"] = (start < time) & (time <= follow_up.stop)
+            counts["censored"] = ~follow_up.is_event & (follow_up.stop < time)
+        return counts
     return {}
 
 
@@ -185,8 +191,14 @@ def last_pass(passes: Passes, wanted: Wanted) -> tuple[Gathered, ClusterScores |
     return total._replace(score_products=clusters.products), clusters
 
 
-def whole_effects(model: CompiledModel, sample: Regression, wanted: Wanted, whole: Gathered) -> list[Variable]:
-    """Return the named effects. Each average is the sample's, corrected to the table's value and gradient."""
+def whole_effects(
+    model: CompiledModel, sample: Regression, wanted: Wanted, whole: Gathered, to_limits: Array
+) -> list[Variable]:
+    """Return the named effects. Each average is the sample's, corrected to the table's value and gradient.
+
+    The columns of `to_limits` are the ways in which the maximum runs off. The correction has no slope along those,
+    or it would run off too.
+    """
     if not wanted.exposures or not has_effects_when_read(sample):
         return []
     in_order = iter(whole.averages / whole.counts[None, "observations"])
@@ -195,6 +207,7 @@ def whole_effects(model: CompiledModel, sample: Regression, wanted: Wanted, whol
         quantity, (value, *gradient) = averaged(model, sample, term, sizes), next(in_order)
         own = quantity.evaluate(wanted.reached, 1)
         slopes = gradient - own.gradient
+        slopes -= to_limits @ np.linalg.lstsq(to_limits, slopes)[0]
         design = Design.of(np.arange(len(slopes)), slopes[None])
         design = replace(design, offset=np.array([value - own.value - slopes @ wanted.reached]))
         correction = RowTerm(predictor(0), (design,), data=(), length=1)

@@ -50,8 +50,8 @@ _PROBE_REACH = 1.5  # times as far out as the posterior's own draws
 _TOLERANCE = 0.02  # in the log-likelihood at those. An error grows as the cube of the distance
 _FEW_PARAMETERS = 4  # for which that holds
 _UNTRUSTED = (
-    "no sample of this table was shown to have its likelihood that far from the maximum, and to use every row would "
-    "take hundreds of passes over its files"
+    "they would rest on a sample of the rows, which could not be shown to stand for the table so far from its maximum. "
+    "For those, fit a table that is small enough for memory"
 )
 
 
@@ -238,12 +238,17 @@ def _whole_model(
         model,
         kind=_kind(model, whole, clusters),
         likelihood=replace(counted, terms=(term,)),
-        derived=(*model.derived, *whole_effects(model, sample.regression, wanted, whole)),
+        derived=(*model.derived, *whole_effects(model, sample.regression, wanted, whole, _ways_to_limits(found))),
         start=mode.x,
         draw=None,
     )
     reached = optimum.x + step_to_limit if separation else None
     return _WholeModel(Maximum(model, model.likelihood, optimum, [], separation, reached), whole, is_trusted)
+
+
+def _ways_to_limits(found: WholeOptimum) -> Array:
+    separating = found.separation.space if found.separation else np.empty((len(found.move), 0))
+    return np.column_stack([separating, *(boundary.direction for boundary in found.optimum.boundaries)])
 
 
 def _agrees(anchored: Anchored, probes: Array, whole: Gathered) -> bool:

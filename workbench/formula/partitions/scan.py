@@ -26,7 +26,7 @@ from workbench.formula.language.variables import Factor, Variables
 from workbench.formula.partitions import sizes
 from workbench.formula.partitions.partition_rows import Batch, Partition, RowSource, uniform_numbers
 from workbench.resampling.tasks import Workers
-from workbench.size_limits import MAX_FACTOR_LEVELS, MAX_ORDERED_LEVELS
+from workbench.size_limits import MAX_EFFECT_VALUES, MAX_FACTOR_LEVELS, MAX_ORDERED_LEVELS
 
 _FIRST_ROWS = 2000  # which show whether an outcome's numbers may be levels
 _ONE_CLUSTER_IN = 256  # is kept, to estimate how many there are
@@ -202,6 +202,20 @@ class _Scanner:
         for node in dict.fromkeys(node for formula in needs.formulas for node in formula.predictors):
             if node.kind != "column" and not any(map(_needs_all_rows, node.walk())):
                 yield from _of_variable(node, rows)
+        for exposure in in_models.intersection(self.source.reading.question.effects):
+            yield from _of_arms(rows.frame[exposure], rows.frame[list(in_models - {exposure})], as_labels)
+
+
+def _of_arms(exposure: pd.Series, others: pd.DataFrame, as_labels: set[str]) -> Iterator[tuple[Hashable, float, int]]:
+    """Yield the levels and the ends of the other columns at each value of a named effect, which show positivity."""
+    codes, arms = pd.factorize(exposure)
+    for code, arm in enumerate(arms if len(arms) <= MAX_EFFECT_VALUES else ()):
+        rows = np.flatnonzero(codes == code)
+        for name, column in others.items():
+            shown, in_arm = (exposure.name, arm, name), column.iloc[rows]
+            is_amount = pd.api.types.is_numeric_dtype(column) and name not in as_labels
+            found = _ends(shown, in_arm.to_numpy(float)) if is_amount else _levels(shown, *pd.factorize(in_arm))
+            yield from ((each, rank, rows[row]) for each, rank, row in found)
 
 
 def _of_variable(node: Node, rows: Variables) -> Iterator[tuple[Hashable, float, int]]:

@@ -127,11 +127,10 @@ def effective_sizes(maximum: Maximum, gradients: Array) -> EffectiveSizes:
     whitened = gradients @ maximum.covariance_factor
     directions = maximum.covariance_factor @ (whitened / np.linalg.norm(whitened, axis=1, keepdims=True)).T
     model = maximum.remaining_model
-    scores = model.unit_scores(maximum.x, directions)
     information = _Sums(np.zeros(len(gradients)), np.zeros(len(gradients)))
     squared_scores = information
     count = 0.0
-    for slopes, curvatures, copies in model.scored_units.independent_scores(scores, len(gradients)):
+    for slopes, curvatures, copies in model.kind.independent_scores(model, maximum.x, directions):
         information = information.plus(np.abs(curvatures), copies)
         squared_scores = squared_scores.plus(slopes**2, copies)
         count += copies.sum()

@@ -261,7 +261,7 @@ class RowTerm:
         if len(points) * self.length >= _SORT_FROM_VALUES and self._branches:
             by_branch = (branch.term.totals(points, branch.select(weights)) for branch in self._branches)
             return sum(by_branch, np.zeros(len(points)))
-        tile_rows = max(min(self.length, max(_TILE_ROWS, 2 * CHUNK // max(len(points), 1))), 1)
+        tile_rows = max(min(self.length, max(_TILE_ROWS, 2 * CHUNK // max(len(points), 2))), 1)
         tile_points = 2 * CHUNK // tile_rows
 
         def block_totals(first_row: int, at: Array) -> Array:

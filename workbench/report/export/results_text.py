@@ -99,7 +99,10 @@ def _absent_crude_estimates(results: Results, model: ModelResult, model_data: Mo
     if not model.regression or not model.regression.predictors or model.regression.meta_analysis:
         return
     if random_sample(results):
-        yield "A table that stays in its files has no crude estimates. For one, fit that predictor alone."
+        yield (
+            "A table that stays in its files has no crude estimates, and no counts by level. "
+            "For those, fit that predictor alone, with --effect."
+        )
     elif not model_data.crude and not model_data.crude_faults:
         yield f"The run was saved without crude estimates for {quoted(model.name)}. Fit it again for those."
 

@@ -80,6 +80,8 @@ def _of_model(results: Results, model: ModelResult) -> Iterator[_Assumption]:
         yield from _of_design(model, regression)
     else:
         yield _Assumption("The observations depend on each other only as the model says")
+    if random_sample(results):  # in memory they are looked for, and a caution names any
+        yield _Assumption("No estimate rests on a few odd rows")
     yield from _of_missing_values(results, model)
 
 
@@ -139,7 +141,10 @@ def _proportionality(regression: RegressionResult, checks: Checks) -> Iterator[_
 def _variance(model: ModelResult, checks: Checks) -> Iterator[_Assumption]:
     sandwich = model.mle.sandwich
     remedy = "; robust standard errors allow for it" if sandwich else ""
-    if checks.dispersion is not None:
+    # Outcomes of 0 and 1 are not judged, however large their ratio is.
+    if checks.dispersion is not None and (
+        checks.dispersion <= OVERDISPERSED or "overdispersed" in checks.model_fields_set
+    ):
         evidence = f"dispersion {fixed(checks.dispersion)}"
         if checks.overdispersed:
             yield _Assumption("No overdispersion", "violated", evidence + remedy)
