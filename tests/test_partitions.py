@@ -286,3 +286,11 @@ def test_a_gap_in_the_sample_is_not_taken_for_a_lack_of_positivity(tmp_path):
     found, expected = both_ways(rows, tmp_path, "y ~ arm + factor(clinic)", effect="arm", profile=False)
     (ours,), (wanted,) = (results.models[0].regression.effects[0].unexposed for results in (found, expected))
     assert ours.kinds == wanted.kinds == ("0", "1") and ours.share == approx(np.mean(rows.clinic < 2), rel=0.1)
+
+
+def test_a_term_is_tested_beside_a_separated_level_of_many(tmp_path):
+    rows = registry().assign(clinic=lambda rows: rows.clinic % 40)
+    rows.loc[rows.clinic == 3, "died"] = 0
+    found, expected = both_ways(rows, tmp_path, "died ~ arm + factor(clinic)", profile=False)
+    ours, wanted = (results.models[0].regression.predictors["arm"] for results in (found, expected))
+    assert ours.statistic == approx(wanted.statistic, abs=1e-5)

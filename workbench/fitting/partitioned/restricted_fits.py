@@ -80,6 +80,10 @@ class RestrictedFits:
         found = restricted_maximum(self._maximum, gradients)
         if found is None or found.loglik > self._maximum.value + _ASTRAY:
             found = restricted_maximum(self._guide, gradients)
+        limit = self._maximum.limit
+        if found and limit and not self._maximum.moves_along(gradients, limit.step[:, None]).any():
+            # The same rows are separated under the restrictions. Newton's method would need a pass for each unit step.
+            found = found._replace(x=found.x + limit.step)
         return _Search(axes, found, is_finished=found is None)
 
     def _finish(self) -> None:
