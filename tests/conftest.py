@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 
 import pytest
@@ -30,9 +32,30 @@ def call(*arguments, cwd):
 
 
 @pytest.fixture
-def command(tmp_path):
+def process(tmp_path):
     """The real command, in an empty folder."""
     return lambda *arguments: call(*arguments, cwd=tmp_path)
+
+
+@pytest.fixture
+def command(tmp_path):
+    """The same within this process, which saves loading the libraries again."""
+    import pymc  # noqa: F401  (it keeps for good whichever stream it finds when it is imported)
+
+    from workbench.cli.commands import run_app
+
+    def called(*arguments):
+        output, errors = io.StringIO(), io.StringIO()
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(output), redirect_stderr(errors):
+            patch.chdir(tmp_path)
+            patch.setenv("COLUMNS", "200")
+            patch.setattr(sys, "argv", ["workbench", *map(str, arguments)])
+            patch.setattr("workbench.cli.report_process.cores", lambda: 1)
+            with pytest.raises(SystemExit) as stopped:
+                run_app()
+        return SimpleNamespace(returncode=stopped.value.code, stdout=output.getvalue(), stderr=errors.getvalue())
+
+    return called
 
 
 @pytest.fixture

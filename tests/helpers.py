@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from scipy import optimize, stats
 
 import workbench as wb
@@ -67,3 +68,9 @@ def negative_binomial(eta, y):
 
 def normal(eta, y):
     return pm.Normal("y", eta, pm.HalfNormal("sigma", 5), observed=y)
+
+
+def first_quick(cases, count):
+    """Return a test's parameters, with all but the first few marked as slow."""
+    cases = [case if isinstance(case, tuple) else (case,) for case in cases]
+    return [pytest.param(*case, marks=[pytest.mark.slow] * (index >= count)) for index, case in enumerate(cases)]

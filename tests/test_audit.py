@@ -60,6 +60,7 @@ def test_a_dose_of_zero_has_derivatives(curve, prior):
     assert estimates(mle)[:2] == approx(expected, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_nuts_samples_past_a_dose_of_zero():
     y = np.sqrt(2 * DOSE) + np.random.default_rng(1).normal(0, 0.2, len(DOSE))
     model = model_of(lambda: pm.Normal("y", pt.sqrt(pm.HalfFlat("a") * DOSE), 0.2, observed=y))

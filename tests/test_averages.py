@@ -69,6 +69,7 @@ def test_a_hurdles_mean(sd, alpha):
         assert point.gradient[0] == approx(over_normal(mean, eta, sd, 1) / sd, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_an_effect_where_the_risk_is_nearly_a_step_in_the_groups_effect():
     rng, batch = np.random.default_rng(3), np.arange(160) // 8
     arm = np.arange(160) % 2

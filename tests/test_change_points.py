@@ -383,6 +383,7 @@ def test_a_maximum_on_a_kink():
     assert "knot lies on a kink in the likelihood, so it has no standard error." in said(run)
 
 
+@pytest.mark.slow
 def test_on_a_kink_only_the_knot_lacks_a_wald_interval():
     t = np.arange(30.0)
     y = 1 + 0.2 * t - 0.15 * np.maximum(t - 12, 0) + np.random.default_rng(0).normal(0, 0.6, 30)

@@ -55,12 +55,12 @@ def test_a_wrong_call_ends_with_status_2_and_writes_nothing(command, tmp_path, a
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_failed_fit_ends_with_status_1_and_a_report(command, tmp_path):
+def test_a_failed_fit_ends_with_status_1_and_a_report(process, tmp_path):
     (tmp_path / "exact.py").write_text(
         "import pymc as pm\nprint('chatter')\nwith pm.Model() as m:\n"
         "    pm.Normal('y', pm.Normal('mu'), pm.HalfNormal('sigma'), observed=[2.0, 2.0, 2.0])\n"
     )
-    done = command("run", "exact.py", "--no-sample", "--json")
+    done = process("run", "exact.py", "--no-sample", "--json")
     results = json.loads(done.stdout)
     assert done.returncode == 1
     assert (results["models"][0]["mle"]["status"], results["comparable"]) == ("failed", [])
@@ -105,6 +105,7 @@ def test_a_closed_pipe_is_no_failure(arguments, tmp_path):
     assert (tmp_path / "reports" / "simulated" / "report.html").exists() == (arguments is FIT)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="There is no device that is always full")
 @pytest.mark.parametrize(("arguments", "status"), [(["list"], 2), (PREDICT, 2), (FIT, 74)])
 def test_a_full_disk_is_named(arguments, status, tmp_path):

@@ -49,6 +49,7 @@ def test_cumulative_incidences_are_those_of_r(name):
         assert log_log(predicted["high"]) - log_log(predicted["mean"]) == approx(reach, rel=2e-3)
 
 
+@pytest.mark.slow
 def test_the_posterior_holds_both_causes_and_their_clusters(tmp_path):
     run = fitted(FORMULA, cluster="ward", sample=True, derive={"half": "`mean[arm=1]` / 2"})
     expected = EXPECTED["cox"]
@@ -100,6 +101,7 @@ def test_with_no_competing_event_nothing_competes():
     assert any("nothing is taken to compete" in note for note in run.results.data.notes)
 
 
+@pytest.mark.slow
 def test_a_separated_competing_event_withholds_the_risks():
     run = fitted(FORMULA, ROWS[(ROWS.fate != 2) | (ROWS.arm == 0)])
     assert run.mle.status == "ok" and derived(run, RISKS) == [None] * 3

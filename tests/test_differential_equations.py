@@ -35,6 +35,7 @@ def minus_loglik(rate, dose, spread):
     return -stats.norm.logpdf(LEVELS, dose * np.exp(-rate * TIMES), spread).sum()
 
 
+@pytest.mark.slow
 def test_a_rate_an_initial_state_and_a_spread_are_those_of_the_closed_form(decay):
     def build():
         rate, dose = pm.LogNormal("rate", -1, 0.3), pm.LogNormal("dose", 2, 0.3)
@@ -48,6 +49,7 @@ def test_a_rate_an_initial_state_and_a_spread_are_those_of_the_closed_form(decay
     assert estimates(mle, "se") == approx(np.sqrt(covariance.diagonal()), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_wrong_gradient_beside_a_solver_is_caught(decay):
     def build():
         rate = Square()(pm.LogNormal("root", -0.6, 0.1))[0]
@@ -112,6 +114,7 @@ def test_a_random_effect_beside_the_equation_has_the_gaussian_likelihood(decay):
     assert point.gradient == approx(approx_fprime(x, by_hand, centered=True), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_profile_interval_ends_where_the_deviance_by_another_solver_is_the_cutoff():
     def growth(size, _, rates):
         return [rates[0] * size[0] * (1 - size[0] / rates[1])]

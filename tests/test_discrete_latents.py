@@ -159,6 +159,7 @@ def test_repeated_counts_have_the_n_mixtures_likelihood():
     assert run.results.models[0].n == counts.size
 
 
+@pytest.mark.slow
 def test_counts_that_share_nothing_within_a_site_have_an_infinite_abundance():
     # Their covariance is negative, and the supremum is that of independent Poisson counts (Dennis et al., 2015).
     counts = np.random.default_rng(2).poisson(3, (30, 3))
@@ -331,6 +332,7 @@ def test_a_growth_mixture_takes_in_the_peak_of_every_class():
     assert run.classes()["p[1]"].to_numpy() == approx(high / (low + high), abs=1e-7)
 
 
+@pytest.mark.slow
 def test_laplaces_method_is_withheld_where_it_would_miss_a_peak():
     mle = fitted(growth_mixture, integration="laplace").results.models[0].mle
     assert mle.status == "unsupported"
@@ -356,6 +358,7 @@ def test_occupancy_with_crossed_effects_has_the_laplace_approximation_of_the_sam
         )
 
 
+@pytest.mark.slow
 def test_a_posterior_with_a_random_effect_and_labels_is_that_of_the_same_sums_by_hand():
     region = np.arange(60) // 10
 
@@ -468,6 +471,7 @@ def test_two_seasons_that_are_stacked_are_summed_together():
     assert_is_the_maximum(fitted(build), loglik, ["psi", "p"])
 
 
+@pytest.mark.slow
 def test_nuts_samples_the_summed_model_too():
     y = GROWTH[:, 0]
 

@@ -160,6 +160,7 @@ def test_with_random_effects_the_risk_is_averaged_over_new_groups(link, inverse)
     assert mle.derived["mean[arm=drug]"].estimate == approx(expected, rel=1e-6)
 
 
+@pytest.mark.slow
 def test_random_slopes_add_their_variance_at_the_chosen_value():
     table = TRIAL.assign(t=TRIAL.years - 1, visits=TRIAL.visits * (1 + (TRIAL.clinic % 3 == 0) * (TRIAL.years > 1.2)))
     options = {"family": "poisson", "effect": {"t": [0, 0.8]}, "sample": False, "profile": False}

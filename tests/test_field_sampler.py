@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import pytest
 from helpers import model_of
 from pytest import approx
 from scipy import stats
@@ -104,6 +105,7 @@ def test_a_random_walk_has_the_posterior_the_evidence_and_the_loo_of_a_sum_over_
     assert posterior.elpd_loo == approx(-logsumexp(log_softmax(log_joint)[:, None] - given_others, 0).sum(), abs=0.3)
 
 
+@pytest.mark.slow
 def test_a_gev_on_which_nuts_diverges_has_the_posterior_of_a_sum_over_a_grid(monkeypatch):
     monkeypatch.setattr("workbench.fitting.bayesian.sampler_choice.independence_metropolis", lambda *_, **__: None)
     y = stats.genextreme.rvs(0.3, size=30, random_state=3)

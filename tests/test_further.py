@@ -155,6 +155,7 @@ def test_rows_sorted_by_their_branches_give_the_plain_sum():
     assert mle.loglik == approx(np.log(chances).sum(), rel=1e-12)
 
 
+@pytest.mark.slow
 def test_a_random_intercept_goes_with_a_formula_for_sigma():
     table = ROWS.assign(ward=np.arange(300) % 30)
     plain, with_formula = (fitted("size ~ x + (1 | ward)" + tail, table).mle for tail in ("", "; sigma ~ 1"))

@@ -125,6 +125,7 @@ def test_a_random_walk(form):
     assert (run.mle.loglik, *estimates(run.mle)) == approx((top, *best), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_matern_process_whose_distances_tie_with_zero():
     def build():
         covariance = pm.gp.cov.Matern52(1, ls=pm.Gamma("length", 4, 2))
@@ -165,6 +166,7 @@ def test_lake_huron(command):
     assert [test["df"] for test in results["lr_tests"]] == [1, 2, 1]
 
 
+@pytest.mark.slow
 def test_a_change_point_moves():
     years = np.arange(60)
     counts = np.random.default_rng(1).poisson(np.where(years < 25, 3.0, 1.5))
@@ -258,6 +260,7 @@ def test_a_profile_goes_on_where_a_knot_meets_a_row():
     assert mle_of(build).parameters["b[1]"].profile[0] == approx(lowest, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_separation_beside_a_smooth_curve():
     basis, exposed = np.cos(np.outer(T, np.arange(1, 15)) / 4), np.arange(90) % 9 == 0
     y = exposed | (np.random.default_rng(0).logistic(size=90) < 3 * np.sin(T))

@@ -59,6 +59,7 @@ def test_the_baselines_are_incidental(model):
     assert "tau" in reported.shared
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("predictor", [centred, non_centred])
 def test_also_where_the_bias_takes_the_spread_to_zero_and_a_study_has_no_events(predictor):
     events = np.where(STUDY == 5, 0, 10 + STUDY % 7 - 3 * ARM)
@@ -83,6 +84,7 @@ def test_not_in_large_studies_with_no_spread_to_fit():
     assert wb.fit(model_of(build), sample=False, profile=False).results.models[0].incidental is None
 
 
+@pytest.mark.slow
 def test_the_findings_blame_the_bias_and_not_the_skew():
     def build():
         binomial(non_centred(pm.Normal("mu", 0, 10, shape=STUDIES), pm.Normal("d", 0, 10), pm.HalfNormal("tau")))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from helpers import first_quick
 from pytest import approx
 from scipy.special import expit
 
@@ -145,7 +146,7 @@ def own_figure(analysis, quantity):
     return rows.y.mean() / (5 if analysis.family == "binomial" else 1)
 
 
-@pytest.mark.parametrize("seed", range(3 * len(FAMILIES)))
+@pytest.mark.parametrize("seed", first_quick(range(3 * len(FAMILIES)), len(FAMILIES)))
 def test_findings_risks_and_crude_figures(seed):
     analysis = drawn(seed)
     run, other = analysis.run(), rewritten(analysis).run()
@@ -166,6 +167,7 @@ def test_findings_risks_and_crude_figures(seed):
             assert all(0 <= value <= 1 for value in (estimate.estimate, *(estimate.wald or ())))
 
 
+@pytest.mark.slow
 def test_data_drawn_as_modelled_seldom_raise_an_alarm():
     # Each run has up to four checks at 1%, and proportional hazards at 5%: over 6 of 44 has a chance under 1%.
     raised = {seed: found for seed in range(100, 100 + 4 * len(FAMILIES)) if (found := alarms(drawn(seed).run()))}

@@ -123,6 +123,7 @@ def test_any_form_has_the_laplace_likelihood_written_out(build, roles):
     assert bool(run["model"].notes) == (not roles)
 
 
+@pytest.mark.slow
 def test_a_formula_and_a_hand_written_hierarchy_predict_alike():
     new = pd.DataFrame({"g": [7, 50, 0]})
     by_hand = wb.fit(model_of(non_centred), roles={"z": "latent"}, profile=False).predict(new)
@@ -185,6 +186,7 @@ def test_validation_resamples_whole_groups():
     assert (validation.groups, validation.log_score) == (50, approx(marginal(TABLE, *refit(TABLE)) - optimism))
 
 
+@pytest.mark.slow
 def test_simulation_draws_new_groups():
     results = fitted("y ~ 1", "y ~ (1 | school)", simulate=60).results
     test = results.lr_tests[0]

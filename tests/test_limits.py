@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-from helpers import Z, estimates, mle_of
+from helpers import Z, estimates, first_quick, mle_of
 from pytest import approx
 from scipy import optimize, stats
 
@@ -47,6 +47,7 @@ def arms(levels="ab"):
     return ARMS.assign(arm=pd.Categorical(np.where(IS_B, "b", "a"), list(levels)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("formula", "family"), LIMITS)
 @pytest.mark.parametrize("levels", ["ab", "ba"])
 def test_a_limit_in_one_arm_raises_no_alarm(formula, family, levels):
@@ -193,7 +194,7 @@ def singles(n, seed):
     return pd.DataFrame({"x": x, "y": x + rng.normal(size=n), "id": np.arange(n), "ward": np.arange(n) % 10})
 
 
-@pytest.mark.parametrize(("n", "seed"), [(30, 0), (400, 2), (2000, 3)])
+@pytest.mark.parametrize(("n", "seed"), first_quick([(30, 0), (400, 2), (2000, 3)], 1))
 @pytest.mark.parametrize("wards", [False, True])
 def test_one_row_for_each_group_leaves_both_spreads_unidentified(n, seed, wards):
     table = singles(n, seed)

@@ -124,6 +124,7 @@ def test_a_cox_model_is_turned_to_the_effects_reference(open_page, tmp_path):
     assert typed_prior(page) == {"dose[T.low]": "Normal(-0.5, 0.1)"}
 
 
+@pytest.mark.slow
 def test_the_tipping_point_of_a_mixed_model_is_that_of_quadrature(open_page, tmp_path):
     priors = {"Intercept": "Normal(0, 1000)", "sigma": "HalfNormal(2)", "1|ward_sigma": "HalfNormal(2)"}
     page = open_page(wb.regress(TRIAL, "score ~ arm + (1 | ward)", priors=priors, profile=False).save(tmp_path))

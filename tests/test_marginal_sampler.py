@@ -64,6 +64,7 @@ def test_draws_evidence_and_both_kinds_of_loo(exact, is_centred):
     assert (posterior.elpd_logo, posterior.elpd_loo) == approx((exact["logo"], exact["loo"]), abs=0.35)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_correlated_slopes_agree_with_nuts(family):
     rng, group = np.random.default_rng(1), np.repeat(np.arange(25), 6)

@@ -154,6 +154,7 @@ def test_a_meta_regression_of_ratios_speaks_of_ratios():
     assert "geometric" not in said(run)
 
 
+@pytest.mark.slow
 def test_several_estimates_from_each_study():
     nested = "(1 | study) + (1 | study:id)"
     run = fitted(f"y ~ {nested}", f"y ~ dose + blind + {nested}")
@@ -186,6 +187,7 @@ def test_a_reml_tau_of_zero_shrinks_every_study_to_the_common_effect():
     assert [study.shrunken for study in record.studies] == approx([mean] * 6, **CLOSE)
 
 
+@pytest.mark.slow
 def test_a_random_slope_whose_correlation_is_on_its_boundary():
     run = fitted("y ~ dose + (dose | study)")
     reml = run.results.models[0].mle.reml

@@ -86,6 +86,7 @@ def test_groups_that_differ_far_more_than_their_rows():
     assert (found.estimate, found.se, found.df) == approx((means.mean(), means.sem(), 9), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_many_groups_draws_are_thinned_on_saving_and_the_parameters_kept_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(run_files, "MOST_LATENT_BYTES", 400_000)
     run = fitted("level ~ x + (1 | g)", sample=True)
@@ -99,6 +100,7 @@ def test_many_groups_draws_are_thinned_on_saving_and_the_parameters_kept_whole(t
     assert "1,000 draws" in " ".join(later.attrs["notes"])
 
 
+@pytest.mark.slow
 def test_a_large_table_in_single_precision_has_the_exact_posterior():
     group = np.arange(3000) // 3
     events = np.random.default_rng(1).binomial(1, expit(-0.5 + np.random.default_rng(2).normal(size=1000)[group]))

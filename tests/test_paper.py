@@ -226,6 +226,7 @@ def test_the_printed_equation_of_an_uncensored_time_has_an_offset_and_a_product(
     assert means == pytest.approx(run.predict(NEW_ROWS)["mean"], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_validation_in_the_runs_folder_reaches_its_export_and_not_the_next_runs(tmp_path):
     other, folder = simulated(3), tmp_path / "run"
     other.to_csv(tmp_path / "later.csv", index=False)

@@ -98,6 +98,7 @@ def test_a_folder_gives_the_fit_of_its_rows(formula, options, tmp_path):
     assert (found.data.rows_used, found.data.rows_excluded) == (expected.data.rows_used, expected.data.rows_excluded)
 
 
+@pytest.mark.slow
 def test_a_time_to_an_event_keeps_its_counts_and_its_caution(tmp_path):
     options = {"family": "weibull", "effect": "arm", "time": 3.5}
     found, expected = both_ways(registry(), tmp_path, "Surv(time, event) ~ x + arm", **options)
@@ -107,6 +108,7 @@ def test_a_time_to_an_event_keeps_its_counts_and_its_caution(tmp_path):
     assert (ours.n, ours.events, ours.person_time) == approx((wanted.n, wanted.events, wanted.person_time))
 
 
+@pytest.mark.slow
 def test_labels_mean_what_they_do_in_the_whole_table(tmp_path, monkeypatch):
     monkeypatch.setattr(sizes, "CELLS_IN_BATCH", 30_000)
     rows, rng = registry(), np.random.default_rng(1)
@@ -127,6 +129,7 @@ def test_labels_mean_what_they_do_in_the_whole_table(tmp_path, monkeypatch):
     assert any("'N/A' read as missing" in note for note in found.data.notes)
 
 
+@pytest.mark.slow
 def test_models_that_differ_in_one_row_are_not_tested_against_each_other(tmp_path):
     rows = registry().assign(dead=lambda rows: rows.died ^ (rows.index == 15_000))
     rows["z"] = rows.x.mask(rows.index == 15_000, 0.0)
@@ -135,6 +138,7 @@ def test_models_that_differ_in_one_row_are_not_tested_against_each_other(tmp_pat
     assert not results.lr_tests and sorted(map(len, results.comparable)) == [1, 2]
 
 
+@pytest.mark.slow
 def test_files_that_are_sorted_by_the_outcome_take_few_passes(tmp_path, monkeypatch):
     purposes, each = [], Passes.each
     monkeypatch.setattr(Passes, "each", lambda self, work, why: purposes.append(why) or each(self, work, why))
@@ -220,6 +224,7 @@ def test_a_wrong_value_is_named_by_its_row_in_the_whole_table(tmp_path):
         wb.regress(folder_of(rows, tmp_path / "registry"), "visits ~ x", family="poisson")
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_in_a_pass_gives_the_same_numbers(cluster, tmp_path, monkeypatch):
     folder, options = folder_of(registry(), tmp_path / "registry"), {"cluster": "clinic", "effect": "arm"}
     expected = wb.regress(folder, "died ~ x + arm", sample=False, **options).results
@@ -278,6 +283,7 @@ def test_files_that_disagree_on_a_columns_type_give_the_clean_table(tmp_path):
     assert found.mle == expected.mle
 
 
+@pytest.mark.slow
 def test_a_gap_in_the_sample_is_not_taken_for_a_lack_of_positivity(tmp_path):
     rows = registry().assign(
         clinic=lambda rows: rows.clinic % 24, arm=lambda rows: np.where(rows.w.index % 101, "a", "b")

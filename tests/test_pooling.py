@@ -112,6 +112,7 @@ def test_the_saved_draws_of_an_effect_are_each_from_their_own_table():
         assert at[DIFFERENCE].item() == approx(risks[0] - risks[1])
 
 
+@pytest.mark.slow
 def test_loo_is_the_mean_over_the_tables():
     alone = [wb.regress(table, FULL).results.models[0].posterior.elpd_loo for table in TABLES]
     assert logits().results.models[1].posterior.elpd_loo == approx(np.mean(alone), abs=0.3)
@@ -128,6 +129,7 @@ def test_a_linear_model_has_the_t_interval_of_mice():
     assert stats.f.sf(expected["stage"], 2, 234) < p_of_stage < stats.f.sf(expected["stage"], 2, 8)
 
 
+@pytest.mark.slow
 def test_a_mixed_model_pools_reml():
     run = pooled("score ~ treated + marker + (1 | ward)", profile=False)
     by_reml = run.results.models[0].mle.parameters["marker"].reml
@@ -143,6 +145,7 @@ def test_a_mixed_model_pools_reml():
     assert (predicted.high - predicted.low) / 2 == approx(2 * np.sqrt(total), rel=0.06)
 
 
+@pytest.mark.slow
 def test_a_cox_model_pools_its_baseline_too():
     run = pooled("Surv(months, died) ~ treated + marker + stage", effect="treated", time=12)
     model, expected = run.results.models[0], EXPECTED["cox"]
@@ -162,6 +165,7 @@ def test_a_cox_model_pools_its_baseline_too():
     )
 
 
+@pytest.mark.slow
 def test_robust_errors_and_a_design_are_pooled():
     clustered = pooled(FULL, cluster="ward").results.models[0]
     assert_is_rubins(clustered.mle.parameters["marker"], EXPECTED["logit"]["clustered"], "se_robust", "robust")

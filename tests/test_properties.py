@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from helpers import estimates, logit, mle_of, normal, poisson, regression
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +32,7 @@ def test_no_prior_changes_an_mle(seed, centre, width, prior, shape):
     assert estimates(mle, "se") == approx(y.std() / np.sqrt([12, 24]), rel=1e-7)
 
 
+@pytest.mark.slow
 @given(seeds, powers_of_ten, st.sampled_from([logit, poisson]))
 def test_rescaling_a_covariate_rescales_its_estimate_and_leaves_the_likelihood(seed, factor, likelihood):
     x, y = table(seed)
@@ -40,6 +42,7 @@ def test_rescaling_a_covariate_rescales_its_estimate_and_leaves_the_likelihood(s
         assert estimates(scaled, key).T * [1, factor, 1] == approx(estimates(plain, key).T, rel=1e-5, abs=1e-6)
 
 
+@pytest.mark.slow
 @given(seeds, st.floats(-1e6, 1e6))
 def test_a_constant_in_the_likelihood_changes_no_estimate_or_error(seed, constant):
     x, y = table(seed)

@@ -93,6 +93,7 @@ def test_the_gradient_is_exact_even_for_a_coarse_rule_and_resampled_groups(effec
         assert objective.evaluate(x, 1).gradient == approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_nested_intercepts_have_it():
     table = TABLE.assign(y=np.where(TABLE.site % 4, TABLE.y, TABLE.w > -1) * 1)
     z, x = np.linspace(-8, 8, 81), table.x.to_numpy()
@@ -109,6 +110,7 @@ def test_nested_intercepts_have_it():
     assert estimates(mle, "se") == approx(np.diag(np.linalg.inv(-approx_hess(estimates(mle), loglik))) ** 0.5, 1e-3)
 
 
+@pytest.mark.slow
 def test_a_test_against_crossed_factors_takes_laplace_for_both():
     formulas = "y ~ x + (1 | g)", "y ~ x + (1 | g) + (1 | rater)"
     results, rough = (fitted(*formulas, integration=how).results for how in (None, "laplace"))
@@ -120,6 +122,7 @@ def test_a_test_against_crossed_factors_takes_laplace_for_both():
     assert results.comparable == tuple((formula,) for formula in formulas)
 
 
+@pytest.mark.slow
 def test_an_outcome_that_never_varies_within_a_group_has_no_maximum():
     mle = fitted("y ~ (1 | g)", table=pd.DataFrame({"g": np.arange(120) // 6, "y": np.arange(120) // 6 % 2})).mle
     assert (mle.status, mle.loglik) == ("failed", None)

@@ -55,6 +55,7 @@ def test_a_rare_level_that_separates_is_found_in_a_large_table():
     assert (mle.status, mle.parameters["beta[3]"].estimate) == ("separated", -np.inf)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", calibration.MODELS)
 def test_the_quick_sampler_is_calibrated(name):
     accepted, p = calibration.uniformity(calibration.ranks(name, seed) for seed in range(60))

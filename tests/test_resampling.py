@@ -122,6 +122,7 @@ def test_one_core_and_two_give_the_same_numbers():
     assert refits(jobs=1) == refits(jobs=2)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(cluster):
     class KillsAWorkerHalfWay(Progress):
         @contextmanager
@@ -139,6 +140,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(cluster):
     assert cluster.workers[0].wait(10) == -signal.SIGKILL
 
 
+@pytest.mark.slow
 def test_local_workers_open_no_port_and_an_interrupt_ends_them(tmp_path):
     TABLE.to_csv(tmp_path / "t.csv", index=False)
     arguments = [

@@ -194,6 +194,7 @@ def test_a_strong_prior_takes_its_share_of_the_rescaled_interval():
     assert summary.too_narrow == approx(np.sqrt((scores + prior) / (len(TRIAL) + prior)), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["Poisson, dispersion 30", "Gaussian, clusters"])
 def test_rescaling_restores_coverage(setting):
     """Coarsely: the script of the same name takes enough data sets to show two points."""

@@ -148,6 +148,7 @@ def test_a_row_of_zeros_above_a_total_is_kept(tmp_path):
     assert len(read(tmp_path, ["site,cases", "S1,5314", "S2,0", "S3,6127", "Unknown,0", "Total,11441"]).frame) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_simulated_tables_lose_no_observation_and_seldom_keep_a_total(kind):
     counts = outcomes(kind, 100)

@@ -137,22 +137,26 @@ def check(script, prelude=PRELUDE):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_threads_get_their_own_numbers_and_leave_the_settings_as_they_were():
     check(THREADS)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
 @pytest.mark.parametrize("script", [AFTER_A_FIT, DURING_A_FIT], ids=["after a fit", "during a fit"])
 def test_a_forked_child_can_fit(script):
     check(script)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
 @pytest.mark.parametrize("imported", ["import workbench", ""], ids=["imported before", "imported in the child"])
 def test_a_forked_child_that_is_the_first_to_fit_keeps_off_its_parents_jax(imported):
     check(FIRST_USED_IN_A_CHILD.format(imported=imported), prelude="")
 
 
+@pytest.mark.slow
 def test_nuts_runs_whatever_platform_jax_is_set_to_and_leaves_its_settings():
     check(USERS_JAX)
 

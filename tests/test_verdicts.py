@@ -24,7 +24,7 @@ from helpers import (
     profile_end,
     said,
 )
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
@@ -35,13 +35,17 @@ INF = float("inf")
 Y = np.array([4.1, 5.6, 6.3, 3.9, 5.2, 7.4, 4.8, 4.9])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=40)
 @given(st.integers(0, 10**6))
-@example(439)  # a profile with two branches
-@example(896)  # one of which is the Poisson limit
-@example(1756)  # separation found from a start far out
 def test_the_verdict_on_an_awkward_table_is_the_true_one(seed):
+    assert verdict_oracle.faults(seed)[1] == []
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", [439, 896, 1756], ids=["two branches", "a Poisson branch", "separated far out"])
+def test_the_verdict_on_a_hard_table_is_the_true_one(seed):
     assert verdict_oracle.faults(seed)[1] == []
 
 

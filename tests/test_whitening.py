@@ -47,6 +47,7 @@ def test_the_map_has_the_jacobian_it_claims_and_makes_the_latents_round():
     assert -by_latents.T @ hessian @ by_latents == approx(np.eye(by_latents.shape[1]), abs=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_centred", [False, True])
 def test_crossed_factors_in_either_form(is_centred):
     a, b = (axis.ravel() for axis in np.meshgrid(np.linspace(0.4, 1.7, 20), (np.arange(36) + 0.5) / 10))
