@@ -165,3 +165,17 @@ def test_the_null_space_of_many_columns_tells_nearly_from_exactly_collinear():
     assert np.abs(direction[:2]) == pytest.approx([0.5**0.5] * 2)
     assert null_space_of(sparse.csr_array(matrix[:, 4:])).shape == (116, 0)
     assert null_space_of(sparse.csr_array((0, 120))).shape == (120, 120)
+
+
+def test_densely_crossed_factors_have_the_likelihood_of_a_multivariate_normal():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(340, size=(2, 3000))
+    y = rng.normal(size=340)[a] + rng.normal(0, 0.5, 340)[b] + rng.normal(size=3000)
+    rows = pd.DataFrame({"y": y, "a": a, "b": b})
+    mle = wb.regress(rows, "y ~ 1 + (1 | a) + (1 | b)", sample=False, profile=False).mle
+    mean, sigma, of_a, of_b = (
+        mle.parameters[name].estimate for name in ("Intercept", "sigma", "1|a_sigma", "1|b_sigma")
+    )
+    covariance = sigma**2 * np.eye(3000) + of_a**2 * (a == a[:, None]) + of_b**2 * (b == b[:, None])
+    by_factor = stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))
+    assert mle.loglik == pytest.approx(stats.multivariate_normal(np.full(3000, mean), by_factor).logpdf(y), abs=1e-7)

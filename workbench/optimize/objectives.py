@@ -159,9 +159,13 @@ class Constrained:
         if order == 0:
             return point
         constraint = self.quantity.evaluate(on_constraint, order)
-        tangent = np.eye(len(x))
-        tangent[self.pivot] -= constraint.gradient / constraint.gradient[self.pivot]
+        pivot_falls = constraint.gradient / constraint.gradient[self.pivot]  # as each coordinate rises by 1
+
+        def along_surface(slopes: Array) -> Array:
+            return np.asarray(slopes - slopes[..., [self.pivot]] * pivot_falls)
+
         if order > 1:
             multiplier = point.gradient[self.pivot] / constraint.gradient[self.pivot]
-            point = point._replace(hessian=tangent.T @ (point.hessian - multiplier * constraint.hessian) @ tangent)
-        return point._replace(gradient=point.gradient @ tangent)
+            hessian = along_surface(along_surface(point.hessian - multiplier * constraint.hessian).T)
+            point = point._replace(hessian=hessian)
+        return point._replace(gradient=along_surface(point.gradient))

@@ -26,6 +26,7 @@ from workbench.common.arrays import Array
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.line_search import take_step
+from workbench.optimize.quasi_newton import chord_method
 from workbench.posterior.samplers.proposal import Target
 from workbench.results.records.prior_curves import IntegratedLikelihood
 
@@ -37,6 +38,9 @@ _FEWEST_NODES = 3
 _MOST_STEPS = 12
 _CONVERGED = 1e-3  # the Newton decrement
 _LONGEST_BOUNDED_STEP = 2.0
+_MOST_CHORD_STEPS = 6
+_CONTRACTION = 0.7  # of the decrement at each of those
+_LONGEST_CHORD_STEP = 10.0  # in SDs
 
 # The walk from node to node
 _FIRST_STEP = 2.5  # in posterior SDs
@@ -190,7 +194,7 @@ def _walk(integrand: Integrand, first: _Node, end: float, sd: float, most_nodes:
     halvings = 0
     for _ in range(most_nodes):
         last = nodes[-1]
-        found = _node_at(integrand, last.y + step * last.tangent)
+        found = _node_at(integrand, _head_start(integrand, last, step))
         if found:
             ahead.append(found)
         while ahead and _roughness(nodes[-1], ahead[-1], first.value) < _MOST_ROUGHNESS:
@@ -205,6 +209,20 @@ def _walk(integrand: Integrand, first: _Node, end: float, sd: float, most_nodes:
         else:
             step = _next_step(nodes[-2], nodes[-1], first.value)
     return nodes[1:]
+
+
+def _head_start(integrand: Integrand, last: _Node, step: float) -> Array:
+    """Return a guess at the node this far from the last. Gradients alone improve it, since a Hessian may cost many."""
+    ascent = chord_method(
+        lambda y: integrand.evaluate(y, 1).gradient,
+        last.y + step * last.tangent,
+        np.pad(last.covariance_factor, ((1, 0), (0, 0))),
+        tolerance=_CONVERGED,
+        steps=_MOST_CHORD_STEPS,
+        contraction=_CONTRACTION,
+        longest=_LONGEST_CHORD_STEP,
+    )
+    return ascent.point.x
 
 
 def _roughness(one: _Node, other: _Node, top: float) -> float:

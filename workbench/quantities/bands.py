@@ -1,7 +1,7 @@
 """Give a quantity that has many rows, such as a fitted mean, a Wald interval or a posterior interval in each row."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +11,15 @@ from workbench.common.threads import in_parallel
 from workbench.inference.mle.estimates import wald_ends
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range
-from workbench.likelihood.rowwise.row_term import RowTerm
+from workbench.likelihood.rowwise.row_term import VALUE_ONLY, RowTerm
 from workbench.likelihood.term import Term
 
 _CELLS = 500_000  # rows × draws at a time
+
+# Single precision
+_MANY_CELLS = 20_000_000  # from which it is tried
+_CHECKED_DRAWS = 16
+_ROUNDING = 1e-4  # the most that is allowed, as a share of the interval. The Monte Carlo error is 100 times that
 
 
 def wald_band(
@@ -74,22 +79,47 @@ def posterior_band(term_on: Callable[[slice], Term], count: int, points: Array, 
     """
     step = max(1, _CELLS // len(points))
     slices = [slice(start, start + step) for start in range(0, count, step)]
-    summarise = partial(_mean_and_ends, points=points, confidence_level=confidence_level)
+
+    def summarise(term: Term) -> Array:
+        if isinstance(term, RowTerm) and count * len(points) > _MANY_CELLS:
+            summary = _in_single_precision(term, points, confidence_level)
+            if summary is not None:
+                return summary
+        return _mean_and_ends(term.rows(points), confidence_level)
+
     if count and not isinstance(term_on(slices[0]), RowTerm):  # a graph is not for two threads at once
         return np.hstack([summarise(term_on(rows)) for rows in slices])
     return np.hstack([np.empty((3, 0)), *in_parallel(summarise, [term_on(rows) for rows in slices])])
 
 
-def _mean_and_ends(term: Term, points: Array, confidence_level: float) -> Array:
-    # A whole sort is several times as quick as np.quantile's partial ones.
-    draws = np.array(term.rows(points).T, order="C")
-    draws.sort()
-    last = len(points) - 1
-    ranks = np.multiply(equal_tails(confidence_level), last)
-    whole_ranks = ranks.astype(int)
-    below = draws[:, whole_ranks]
-    above = draws[:, np.minimum(whole_ranks + 1, last)]
+def _in_single_precision(term: RowTerm, points: Array, confidence_level: float) -> Array | None:
+    """Return `_mean_and_ends` in half the time, or None if some draws show that the rounding would matter."""
+    # Each block of a design would be a pass over all the rows' draws.
+    predictors = [design.compacted()(points).astype(np.float32) for design in term.designs]
+    (values,) = replace(term, precision=np.float32).differentiate(predictors, VALUE_ONLY)
+    draws = np.broadcast_to(values, (len(points), term.length))
+    errors = np.abs(draws[:_CHECKED_DRAWS] - term.rows(points[:_CHECKED_DRAWS])).max(axis=0)
+    summary = _mean_and_ends(draws, confidence_level).astype(float)
+    _, lower, upper = summary
+    is_precise = np.isfinite(summary).all() and (errors < _ROUNDING * (upper - lower)).all() and lower.all()
+    return summary if is_precise else None
+
+
+def _mean_and_ends(by_draw: Array, confidence_level: float) -> Array:
+    draws = np.array(by_draw.T, order="C")
+    means = draws.mean(axis=1)
+    return np.vstack([means, *(_quantile(draws, share) for share in equal_tails(confidence_level))])
+
+
+def _quantile(draws: Array, share: float) -> Array:
+    """Return each row's quantile, or NaN if it has a NaN. The rows are reordered in place.
+
+    A partition at one rank is vectorised, and so is several times as quick as np.quantile's, which is at two.
+    """
+    last = draws.shape[1] - 1
+    rank, fraction = divmod(share * last, 1)
+    draws.partition(int(rank))
+    below = draws[:, int(rank)]
+    above = draws[:, min(int(rank) + 1, last) :].min(axis=1)  # a NaN is placed last, and so spreads here
     # Two infinite neighbours have no difference to interpolate along.
-    ends = np.where(below == above, below, below + (ranks % 1) * (above - below))
-    has_nan = np.isnan(draws[:, -1:])  # which is sorted last
-    return np.vstack([draws.mean(axis=1), np.where(has_nan, np.nan, ends).T])
+    return np.where(below == above, below, below + fraction * (above - below))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from workbench.common.arrays import Array
-from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply
+from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply, shares_of, total_of_share
 
 
 def folding(op: str) -> Callable[..., Expr]:
@@ -77,19 +77,32 @@ LOGIC: dict[str, Callable[..., Expr]] = {
     "Invert": _named("not"),
     "Switch": _named("switch"),
 }
+
+
+def _sum(*items: Expr) -> Expr:
+    """Return the sum. That of a whole softmax is 1, which spares a categorical row its check."""
+    total = total_of_share(items[0])
+    return ONE if total and items == shares_of(total) else folding("add")(*items)
+
+
+def _log_sum_exp(*items: Expr) -> Expr:
+    # Of two items, `logaddexp` keeps more digits in the tails.
+    return apply("logsumexp", *items) if len(items) > 2 else folding("logaddexp")(*items)
+
+
 # The operations that make one value from the items along a short axis.
 REDUCTIONS: dict[str, Callable[..., Expr]] = {
-    "Sum": folding("add"),
+    "Sum": _sum,
     "Prod": folding("mul"),
     "All": folding("and"),
     "Any": folding("or"),
-    "LogSumExp": folding("logaddexp"),
+    "LogSumExp": _log_sum_exp,
     "Max": lambda *args: reduce(_maximum, args),
 }
 
 
 def _log_softmax(op: Any, items: list[Expr]) -> list[Expr]:
-    total = REDUCTIONS["LogSumExp"](*items)
+    total = _log_sum_exp(*items)
     return [item - total for item in items]
 
 

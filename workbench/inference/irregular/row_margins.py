@@ -107,14 +107,16 @@ def _saturation_signs(term: RowTerm, x: Array, index: int) -> Array:
     return np.asarray(signs * is_unchanged)
 
 
-def margins_against_rivals(model: CompiledModel, term: RowTerm, outcome: Outcome | None, x: Array) -> list[Margins]:
+def margins_against_rivals(
+    model: CompiledModel, term: RowTerm, outcome: Outcome | None, x: Array, *, near_supremum: bool
+) -> list[Margins]:
     """Return the margins of each row's category against its rivals, or an empty list if there are no such margins."""
     if outcome is None:
         return []
     if outcome.cuts:
         return _margins_of_thresholds(term, outcome, x)
     if outcome.family == "categorical":
-        return _margins_of_softmax(model, term, outcome)
+        return _margins_of_softmax(model, term, outcome, x if near_supremum else None)
     return []
 
 
@@ -130,10 +132,11 @@ def _margins_of_thresholds(term: RowTerm, outcome: Outcome, x: Array) -> list[Ma
     return margins
 
 
-def _margins_of_softmax(model: CompiledModel, term: RowTerm, outcome: Outcome) -> list[Margins]:
+def _margins_of_softmax(model: CompiledModel, term: RowTerm, outcome: Outcome, supremum: Array | None) -> list[Margins]:
     """Return the log odds of each row's own category against each other, if they are linear in the coefficients.
 
-    They count as linear if their slopes are the same at two points.
+    They count as linear if their slopes are the same at two points. Given a point near the `supremum`, a row can lose
+    only those rivals that are nearly impossible there.
     """
     is_coefficient = np.pad(~model.bounded, (0, len(model.start) - model.size))
     coefficients = np.flatnonzero(is_coefficient)
@@ -156,5 +159,6 @@ def _margins_of_softmax(model: CompiledModel, term: RowTerm, outcome: Outcome) -
         if not (change <= _SAME_SLOPE * column_totals).all():
             return []
         slopes.data[np.abs(slopes.data) < _CANCELLED * column_maxima[slopes.indices]] = 0.0
-        margins.append(Margins(slopes, np.ones(term.length), outcome.values != category, none_saturating))
+        signs = np.ones(term.length) if supremum is None else 1.0 * (rival.rows(supremum) < np.log(NEARLY_CERTAIN))
+        margins.append(Margins(slopes, signs, outcome.values != category, none_saturating))
     return margins

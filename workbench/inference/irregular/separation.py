@@ -195,7 +195,9 @@ def _constraints_of(
     blocks = []
     first_row = 0
     for number, (term, outcome) in enumerate(zip_longest(terms, model.outcomes)):
-        against_rivals = margins_against_rivals(model, term, outcome, x) if are_own_terms else []
+        against_rivals = (
+            margins_against_rivals(model, term, outcome, x, near_supremum=near_supremum) if are_own_terms else []
+        )
         of_predictors = margins_of_predictors(
             term, outcome, x, columns, near_supremum=near_supremum, allow_saturation=are_own_terms, shifts=shifts
         )

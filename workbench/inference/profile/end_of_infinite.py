@@ -20,6 +20,7 @@ _CERTAIN_MARGIN = 40.0  # at which the other separated rows are left
 _STILL_CERTAIN = 1e-7  # the most that the log-likelihood may rise, to first order, as they go as far again
 _MOST_STEPS = 30  # toward the start
 _NEAR_CUTOFF = 0.1  # the log of the ratio of the start's deviance to z²
+_BALANCINGS = 4
 _BALANCED = 0.05  # a slope of the log of the deviance
 _LONGEST_STEP = 10.0  # in the coefficient's own units
 _DIFFERENCE_STEP = 1e-5  # of a direction that moves the rows' predictors by 1 in root mean square
@@ -38,10 +39,11 @@ def end_of_infinite(maximum: Maximum, quantity: Objective, sign: int, z: float) 
     outward = sign * held.toward_limit / (gradient @ held.toward_limit)
     to_limit = _CERTAIN_MARGIN * held.direction
     start = _near_cutoff(maximum, maximum.x + to_limit, outward, z)
-    if start is not None and held.returning.shape[1] > 1:
+    if held.returning.shape[1] > 1:
         slopes = gradient @ held.returning
         across = held.returning @ null_space(slopes[None]) / np.linalg.norm(slopes)
-        start = _near_cutoff(maximum, _balanced(maximum, start.x, across), outward, z)
+        for _ in range(_BALANCINGS):  # each move to the cutoff upsets the balance, but by less than the last
+            start = start and _near_cutoff(maximum, _balanced(maximum, start.x, across), outward, z)
     factor = None if start is None else _whitening(maximum, start, held.returning)
     if start is None or factor is None:
         return None

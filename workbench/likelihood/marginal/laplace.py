@@ -33,6 +33,8 @@ _STALLED = 1e-12  # a decrement that will do, once it has stopped falling fast
 _STEP_LENGTHS = 0.25 ** np.arange(25)
 _DAMPINGS = 10.0 ** np.arange(-3, 9)  # as shares of the diagonal
 _LEAST_DIAGONAL = 1e-8  # so that damping reaches a latent that has no curvature
+_COSTLY_DENSE_SIZE = 300  # from which a factorisation costs many times as much as a step
+_CONTRACTION = 0.3  # of the decrement at each step, for an earlier factorisation to be worth keeping
 _VALUE_NOISE = 1e-9  # the relative rounding error in the joint log density
 
 # The test of whether the joint log density is quadratic
@@ -90,6 +92,7 @@ class Marginal:
         self.structure = structure_of(model)
         # Searches move a little at a time, so the last mode is a good start for the next.
         self._last_latents = model.start[model.size :]
+        self._last_factor: Cholesky | None = None
 
     def _terms(self, joint: Density) -> Iterator[_JointTerm]:
         structure = self.structure
@@ -130,9 +133,12 @@ class Marginal:
         pattern = self.structure.pattern
         here = self._quadratic(joint, x)
         last_decrement = np.inf
+        factor = self._last_factor
         for _ in range(_MOST_ITERATIONS):
             if not np.isfinite(here.value):
                 return None
+            if factor and pattern.dense_size >= _COSTLY_DENSE_SIZE:
+                x, here = self._chord_steps(joint, x, here, factor)
             undamped = factorised(pattern, here.information)
             factor = undamped or _damped_factor(pattern, here.information)
             if factor is None:
@@ -146,12 +152,25 @@ class Marginal:
             last_decrement = decrement
         return None
 
+    def _chord_steps(self, joint: Density, x: Array, here: _Quadratic, factor: Cholesky) -> tuple[Array, _Quadratic]:
+        """Go on by Newton's method with an earlier factorisation, for as long as that converges quickly."""
+        last_decrement = np.inf
+        while True:
+            step = np.pad(factor.solve(here.gradient), (self.size, 0))
+            decrement = float(here.gradient @ step[self.size :])
+            if not _CONTRACTION * _CONVERGED < decrement < _CONTRACTION * last_decrement:
+                return x, here
+            trial = self._quadratic(joint, x + step)
+            if not _is_no_worse(trial.value, here.value):
+                return x, here
+            x, here, last_decrement = x + step, trial, decrement
+
     def _backtrack(self, joint: Density, x: Array, step: Array, value: float) -> tuple[Array, _Quadratic]:
         """Return the furthest point tried along the step that is no worse but for rounding, or else the nearest."""
         for length in _STEP_LENGTHS:
             trial_x = x + length * step
             trial = self._quadratic(joint, trial_x)
-            if trial.value >= value - _VALUE_NOISE * (1 + abs(value)):
+            if _is_no_worse(trial.value, value):
                 break
         return trial_x, trial
 
@@ -241,7 +260,7 @@ class Marginal:
         point, mode = self.at(x, order)
         if mode is None:
             return point
-        self._last_latents = mode.x[self.size :]
+        self._last_latents, self._last_factor = mode.x[self.size :], mode.factor
         if order < 2:
             return point
 
@@ -310,6 +329,10 @@ class Marginal:
         Differences of that are smooth. Laplace's method has only one rule, and so returns itself.
         """
         return self
+
+
+def _is_no_worse(value: float, earlier: float) -> bool:
+    return value >= earlier - _VALUE_NOISE * (1 + abs(earlier))
 
 
 def _damped_factor(pattern: Pattern, information: Array) -> Cholesky | None:

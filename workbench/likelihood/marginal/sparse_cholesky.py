@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from workbench.common.arrays import Array, Matrix
@@ -154,6 +155,15 @@ class Pattern:
             )
         return None
 
+    @cached_property
+    def dense_size(self) -> int:
+        """The number of variables that are left to be treated as dense, at a cost that grows as its cube."""
+        if len(self.updates):
+            return self.without_updates.dense_size
+        if self.band:
+            return 0
+        return self.first_stage.schur_pattern.dense_size if self.first_stage else self.size
+
     def _independent_variables(self) -> Array:
         """Mark variables of which no two share an entry, preferring those with few neighbours, which fill in least."""
         degrees = np.bincount(self.rows) - 1
@@ -229,7 +239,11 @@ class _Dense:
 
     @cached_property
     def inverse(self) -> Array:
-        return self.solve(np.eye(self.pattern.size))[self.pattern.rows, self.pattern.columns]
+        rows, columns = self.pattern.rows, self.pattern.columns
+        if not rows.size:
+            return np.empty(0)
+        upper_triangle, _ = lapack.dpotri(self.upper)
+        return np.asarray(upper_triangle[np.minimum(rows, columns), np.maximum(rows, columns)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -429,7 +443,6 @@ def _factorised_as_dense(pattern: Pattern, values: Array) -> _Dense | None:
 
 
 def _dense_cholesky(pattern: Pattern, matrix: Array) -> _Dense | None:
-    try:
-        return _Dense(pattern, np.linalg.cholesky(matrix, upper=True))
-    except np.linalg.LinAlgError:
-        return None
+    # The transpose is in LAPACK's own order, so that neither this nor any later solve makes a copy.
+    upper, failure = lapack.dpotrf(matrix.T, overwrite_a=True)
+    return None if failure else _Dense(pattern, upper)

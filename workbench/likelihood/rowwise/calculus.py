@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
 
-from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply, constant
+from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply, constant, shares_of
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)  # the derivative of erf at 0
 
@@ -51,6 +51,7 @@ _PARTIALS: dict[str, Callable[..., tuple[Expr, ...]]] = {
     "softplus": lambda f, a: (apply("sigmoid", a),),
     "log1mexp": lambda f, a: (-apply("exp", a - f),),
     "logaddexp": lambda f, a, b: (apply("sigmoid", a - b), apply("sigmoid", b - a)),
+    "logsumexp": lambda f, *items: shares_of(f),
     "log_gamma": lambda f, order, a: (ZERO, apply("log_gamma", order + 1, a)),
     "log_rising": lambda f, order, a, b: (
         ZERO,

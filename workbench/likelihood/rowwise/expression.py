@@ -171,6 +171,24 @@ def apply(op: str, *operands: Expr | float) -> Expr:
     return _node(op, args) if simplified is None else simplified
 
 
+def shares_of(total: Expr) -> tuple[Expr, ...]:
+    """Return the softmax of the operands of a "logsumexp"."""
+    return tuple(apply("exp", item - total) for item in total.args)
+
+
+def total_of_share(share: Expr) -> Expr | None:
+    """Return the "logsumexp" of which this is one of the shares, if it is one."""
+    parts = _less_a_total(share.args[0]) if share.op == "exp" else None
+    return parts[1] if parts and parts[0] in parts[1].args else None
+
+
+def _less_a_total(a: Expr) -> tuple[Expr, Expr] | None:
+    """Return the two sides of a difference in which a "logsumexp" is subtracted."""
+    if a.op in ("sub", "neg") and a.args[-1].op == "logsumexp":
+        return a.args[0] if a.op == "sub" else ZERO, a.args[-1]
+    return None
+
+
 class ExprMath:
     """Functions of expressions under their names in `pm.math`, so that one inverse link serves graphs and these."""
 
@@ -333,6 +351,10 @@ def _switch(condition: Expr, yes: Expr, no: Expr) -> Expr | None:
         return apply(yes.op, apply("switch", condition, yes.args[0], no.args[0]))
     if yes.op == no.op == "add" and yes.args[0] is no.args[0]:
         return yes.args[0] + apply("switch", condition, yes.args[1], no.args[1])
+    # A categorical row chooses its score alone, so that each derivative is not a choice among all the categories.
+    first, second = _less_a_total(yes), _less_a_total(no)
+    if first and second and first[1] is second[1]:
+        return apply("switch", condition, first[0], second[0]) - first[1]
     return None
 
 
@@ -349,7 +371,9 @@ def _less(a: Expr, b: Expr) -> Expr | None:
 
 
 def _bounds(a: Expr) -> _Range | None:
-    """Return the range, giving one to an infinite constant too."""
+    """Return the range, giving one to an infinite constant and to a share of a softmax too."""
+    if total_of_share(a):
+        return 0.0, 1.0
     return (a.value, a.value) if a.op == "constant" else a.range
 
 

@@ -9,7 +9,7 @@ forms of log(1 − eˣ) are from Mächler (2012).
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,12 @@ _STIRLING_TERMS = ((1, 1 / 12), (3, -1 / 360), (5, 1 / 1260), (7, -1 / 1680))  #
 
 def sigmoid(x: Any) -> Any:
     """Return 1 / (1 + e⁻ˣ), the inverse of the logit."""
-    return 1.0 / (1.0 + np.exp(-x))
+    if np.size(x) <= _LONG_FOR_ELEMENTARY:
+        return 1.0 / (1.0 + np.exp(-x))
+    values = x * -1.0  # the rest is in place, since fresh memory costs more than the arithmetic
+    np.exp(values, out=values)
+    values += 1.0
+    return np.reciprocal(values, out=values)
 
 
 def softplus(x: Any) -> Any:
@@ -50,6 +55,13 @@ def softplus(x: Any) -> Any:
 def log1mexp(x: Any) -> Any:
     """Return log(1 − eˣ), for x ≤ 0."""
     return np.where(x < _LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def logsumexp(*items: Any) -> Any:
+    """Return log Σ exp(item), several times as quickly as a chain of NumPy's `logaddexp`, which is not vectorised."""
+    largest = reduce(np.maximum, items)
+    shift = np.where(np.isinf(largest), 0, largest)
+    return np.log(reduce(np.add, (np.exp(item - shift) for item in items))) + shift
 
 
 def log_erfc(x: Any) -> Any:
@@ -161,6 +173,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "softplus": softplus,
     "log1mexp": log1mexp,
     "logaddexp": np.logaddexp,
+    "logsumexp": logsumexp,
     "log_gamma": log_gamma,
     "gamma_sign": special.gammasgn,
     "log_rising": log_rising,

@@ -1,6 +1,5 @@
 """Outcomes that are one of several levels, with an order or without one."""
 
-from functools import partial, reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,7 @@ from workbench.formula.families.family import (
 )
 from workbench.formula.language.syntax import Node
 from workbench.formula.language.terms import Formula
-from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, ExprMath, apply, predictor
+from workbench.likelihood.rowwise.expression import ONE, ZERO, Expr, apply, predictor, shares_of
 from workbench.results.records.equations import Equation, call, name, operation
 from workbench.size_limits import MAX_CATEGORICAL_LEVELS, MAX_ORDERED_LEVELS
 
@@ -133,8 +132,7 @@ class UnorderedLevels(_Levels):
 
     def means(self, family: Family, parts: MeanParts) -> list[Expr]:
         scores = [ZERO, *map(predictor, range(len(parts.levels) - 1))]
-        log_total = reduce(partial(apply, "logaddexp"), scores)
-        return [ExprMath.exp(score - log_total) for score in scores]
+        return list(shares_of(apply("logsumexp", *scores)))
 
     def equation(self, family: Family, rows: Observations) -> Equation:
         right = call(family.distribution, name("p"))
