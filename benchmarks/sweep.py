@@ -40,6 +40,19 @@ OUTCOMES = {
     **dict.fromkeys(("cox", "exponential", "weibull", "loglogistic", "lognormal"), "Surv(days, died)"),
 }
 OPTIONS = {"effect": "arm", "cluster": "clinic", "validate": 200, "simulate": 100}
+# Each has its formula, in which {} stands for the predictors, and its options.
+STUDIES = {
+    "--subset": ("event ~ {}", {"subset": "clinic < 60"}),
+    "--by": ("event ~ {}", {"effect": "arm", "by": "stage"}),
+    "--time": ("Surv(days, died) ~ {}", {"effect": "arm", "time": 365}),
+    "competing events": ("Surv(days, cause == 1, competing = cause == 2) ~ {}", {"effect": "arm", "time": 365}),
+    "interval censoring": ('Surv(last_well, first_ill, type = "interval2") ~ {}', {"family": "weibull"}),
+    "--se": ("score ~ {}", {"se": "error"}),
+    "--impute 20": ("event ~ {} + marker", {"impute": 20}),
+    "--sampling-weights": ("event ~ {}", {"sampling_weights": "weight", "cluster": "clinic"}),
+    "--propensity": ("event ~ {}", {"effect": "arm", "propensity": "x0 + x1 + x2 + stage"}),
+    "80 sites": ("event ~ {} + factor(clinic)", {}),
+}
 SHAPES = list(product((1000, 100_000), (10, 50)))
 
 
@@ -73,6 +86,12 @@ def table(rows, columns, seed):
         kind=np.array(list("abcd"))[np.argmax(np.outer(eta, [0, 1, -1, 0.5]) + rng.gumbel(size=(rows, 4)), axis=1)],
         days=np.ceil(np.minimum(death, lost)),
         died=1 * (death < lost),
+        cause=(death < lost) * rng.choice([1, 2], rows, p=[0.7, 0.3]),
+        last_well=np.minimum(death, lost) // 90 * 90 + 1,
+        first_ill=np.where(death < lost, death // 90 * 90 + 91, np.nan),
+        error=rng.uniform(8, 12, rows).round(2),
+        marker=np.where(rng.random(rows) < 0.2, np.nan, rng.normal(eta).round(3)),
+        weight=rng.lognormal(4, 0.5, rows).round(1),
     )
 
 
@@ -90,6 +109,8 @@ def jobs():
             )
         for name, value in OPTIONS.items():
             yield f"--{name}, {size}", rows, columns, logit | {"options": {name: value}}
+        for name, (formula, options) in STUDIES.items() if columns == 10 else ():
+            yield f"study: {name}, {size}", rows, columns, {"formulas": [formula.format(right)], "options": options}
         for then in ("predict", "validate", "export"):
             yield f"then {then}, {size}", rows, columns, logit | {"then": then}
     for rows in (10_000, 1_000_000):
@@ -151,7 +172,9 @@ def measured(folder, job, with_python):
     from run import WORKBENCH, process
 
     data, saved, then = folder / "table.csv", folder / "run", job.get("then")
-    options = (part for name, value in job.get("options", {}).items() for part in (f"--{name}", value))
+    options = (
+        part for name, value in job.get("options", {}).items() for part in (f"--{name.replace('_', '-')}", value)
+    )
     arguments = ["fit", data, *job["formulas"], *options, "--out", saved]
     if then:
         process(WORKBENCH, *arguments)

@@ -160,17 +160,16 @@ class RowTerm:
         is_uniform = values.size and (values.all() or not values.any())
         return values.flat[0] if is_uniform else values
 
-    def _row_partials(self, x: Array, order: int) -> Iterator[tuple[Partial, Array]]:
+    def _row_partials(self, x: Array, order: int, with_value: bool = True) -> Iterator[tuple[Partial, Array]]:
         """Yield each partial up to that order, with its value in every row."""
-        partials = partials_to(self.expr, order)
+        partials = partials_to(self.expr, order)[0 if with_value else 1 :]
         for partial, values in zip(partials, self.differentiate(self.predictors(x), partials), strict=True):
             yield partial, values if values.ndim else np.full(self.length, values)
 
     def _row_slopes(self, x: Array) -> Iterator[tuple[int, Array]]:
         """Yield the index of each predictor that matters, with the first derivative by it in every row."""
-        for partial, values in self._row_partials(x, 1):
-            if partial:
-                yield partial[0], values
+        for partial, values in self._row_partials(x, 1, with_value=False):
+            yield partial[0], values
 
     # Altered copies
 
@@ -328,10 +327,10 @@ class RowTerm:
         """Return the slopes, and minus the second derivatives, by direction and row."""
         moves = [replace(design, offset=np.zeros(1))(directions.T) for design in self.designs]
         slopes, curvatures = np.zeros((2, directions.shape[1], self.length))
-        for partial, values in self._row_partials(x, 2):
+        for partial, values in self._row_partials(x, 2, with_value=False):
             if len(partial) == 1:
                 slopes += values * moves[partial[0]]
-            elif len(partial) == 2:
+            else:
                 a, b = partial
                 orderings = 1 if a == b else 2
                 curvatures -= (values * orderings) * moves[a] * moves[b]
