@@ -279,7 +279,7 @@ def test_files_that_disagree_on_a_columns_type_give_the_clean_table(tmp_path):
     rows[:300].to_parquet(tmp_path / "registry" / "a.parquet", index=False)
     other = rows[300:].astype({"arm": "category", "w": str, "event": int})
     other.to_parquet(tmp_path / "registry" / "b.parquet", index=False)
-    found, expected = (wb.regress(data, "died ~ arm + w", sample=False) for data in (tmp_path / "registry", rows))
+    found, expected = (wb.regress(data, "event ~ arm + w", sample=False) for data in (tmp_path / "registry", rows))
     assert found.mle == expected.mle
 
 
@@ -300,3 +300,10 @@ def test_a_term_is_tested_beside_a_separated_level_of_many(tmp_path):
     found, expected = both_ways(rows, tmp_path, "died ~ arm + factor(clinic)", profile=False)
     ours, wanted = (results.models[0].regression.predictors["arm"] for results in (found, expected))
     assert ours.statistic == approx(wanted.statistic, abs=1e-5)
+
+
+def test_an_exposure_of_few_among_many_clusters_is_said_to_rest_on_them(tmp_path):
+    rows = registry().assign(school=lambda rows: rows.index // 40, rare=lambda rows: 1 * (rows.index < 120))
+    for results in both_ways(rows, tmp_path, "y ~ x + rare", cluster="school", profile=False):
+        (caution,) = (text for text in results.finding_texts("caution") if "equivalent of only" in text)
+        assert "only 3 clusters" in caution and "rare" in caution

@@ -25,8 +25,6 @@ from workbench.likelihood.term import Point, Term, added
 if TYPE_CHECKING:
     from workbench.likelihood.model import CompiledModel
 
-_ROWS_TO_SHOW_A_CLUSTER = 10
-
 
 class Totals(Protocol):
     """A function that can be evaluated at many points at once."""
@@ -193,7 +191,7 @@ class PartitionedKind(RowwiseKind):
     def independent_scores(self, model: "CompiledModel", x: Array, directions: Array) -> Iterator[IndependentScores]:
         """Yield the sampled rows' derivatives or, with clusters, some clusters' own slopes and the sample's curvatures.
 
-        Where the clusters are too small for the sample to show each one's curvature, the rows' own stand in.
+        The sample takes the rows that few others are like, so it shows well where a few clusters hold the information.
         """
         units, size = self.units, directions.shape[1]
         by_row = model.unit_scores(x, directions)
@@ -202,13 +200,9 @@ class PartitionedKind(RowwiseKind):
             return
         slopes = (units.sampled_scores @ directions).T
         count = slopes.shape[1]
-        if units.clusters.number == count <= units.length / _ROWS_TO_SHOW_A_CLUSTER:
-            (sampled,) = units.independent_scores(by_row, size)
-            yield sampled._replace(slopes=slopes)  # in another order, which no sum over the clusters minds
-            return
         yield IndependentScores(slopes, np.zeros_like(slopes), np.full(count, units.count_of_units / count))
-        for rows in replace(units, clusters=None).independent_scores(by_row, size):
-            yield rows._replace(slopes=np.zeros_like(rows.slopes))
+        for clusters in units.independent_scores(by_row, size):
+            yield clusters._replace(slopes=np.zeros_like(clusters.slopes))
 
     @override
     def with_weights(self, model: "CompiledModel", weights: Array | None) -> NoReturn:

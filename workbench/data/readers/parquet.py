@@ -188,16 +188,23 @@ def parquet_layout(path: Path) -> tuple[ParquetLayout, list[RowGroup]]:
 
 def _unified(schemas: list[pyarrow.Schema]) -> tuple[pyarrow.Schema, list[str]]:
     """Return the schema that holds every file's values, with the names of the columns for which that must be text."""
-    fields, disputed = [], []
+    fields, disputed, agree = [], [], True
     for name in schemas[0].names:
         kinds = list(dict.fromkeys(schema.field(name).type for schema in schemas))
-        decoded = [kind.value_type if pyarrow.types.is_dictionary(kind) else kind for kind in kinds]
-        common = _common_type(kinds) or _common_type(decoded)
+        agree = agree and _common_type(kinds) is not None
+        common = _common_type(kinds) or _common_type([_plain_type(kind) for kind in kinds])
         if common is None:
             disputed.append(name)
         fields.append((name, common or pyarrow.large_string()))
-    # What pandas noted of the first file's types no longer holds.
-    return pyarrow.schema(fields, None if disputed else schemas[0].metadata), disputed
+    # Unless they agree, what pandas noted of the first file's types no longer holds.
+    return pyarrow.schema(fields, schemas[0].metadata if agree else None), disputed
+
+
+def _plain_type(kind: pyarrow.DataType) -> pyarrow.DataType:
+    """Return the type of a factor's labels, or whole numbers in place of true and false."""
+    if pyarrow.types.is_dictionary(kind):
+        kind = kind.value_type
+    return pyarrow.int8() if pyarrow.types.is_boolean(kind) else kind
 
 
 def _common_type(kinds: list[pyarrow.DataType]) -> pyarrow.DataType | None:

@@ -129,11 +129,10 @@ def effective_sizes(maximum: Maximum, gradients: Array) -> EffectiveSizes:
     model = maximum.remaining_model
     information = _Sums(np.zeros(len(gradients)), np.zeros(len(gradients)))
     squared_scores = information
-    count = 0.0
     for slopes, curvatures, copies in model.kind.independent_scores(model, maximum.x, directions):
         information = information.plus(np.abs(curvatures), copies)
         squared_scores = squared_scores.plus(slopes**2, copies)
-        count += copies.sum()
+    count = model.scored_units.independent_count
     return EffectiveSizes(_kish_effective_size(information), _satterthwaite_df(squared_scores, count))
 
 

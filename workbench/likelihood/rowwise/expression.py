@@ -370,10 +370,15 @@ def _less(a: Expr, b: Expr) -> Expr | None:
     return None
 
 
+def _at_most(a: Expr, b: Expr) -> Expr | None:
+    """Settle a ≤ b. A share of a softmax has no range, since a score of −∞ makes it exactly 0."""
+    if (a is ZERO and total_of_share(b)) or (b is ONE and total_of_share(a)):
+        return ONE
+    return _less(a, b)
+
+
 def _bounds(a: Expr) -> _Range | None:
-    """Return the range, giving one to an infinite constant and to a share of a softmax too."""
-    if total_of_share(a):
-        return 0.0, 1.0
+    """Return the range, giving one to an infinite constant too."""
     return (a.value, a.value) if a.op == "constant" else a.range
 
 
@@ -401,7 +406,7 @@ _RULES: dict[str, Callable[..., Expr | None]] = {
     "gamma_sign": _gamma_sign,
     "switch": _switch,
     "lt": _less,
-    "le": _less,
+    "le": _at_most,
     "eq": _equal,
     "and": partial(_connective, absorbing=False),
     "or": partial(_connective, absorbing=True),

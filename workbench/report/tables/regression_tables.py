@@ -139,6 +139,8 @@ def _ratio_table(results: Results, parts: list[_ModelRatios], most_rows: int) ->
     notes = dict.fromkeys(
         f"With random effects, a ratio is {part.conditioning}." for part in parts if part.conditioning
     )
+    if any(model.mle.unprofiled_levels for model in results.models):
+        notes["The finite levels of a large factor have no profile intervals, and most often have Wald's."] = None
     columns = [
         "Coefficient",
         measures.pop().capitalize() if len(measures) == 1 else "Ratio",
