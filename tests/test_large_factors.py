@@ -179,3 +179,15 @@ def test_densely_crossed_factors_have_the_likelihood_of_a_multivariate_normal():
     covariance = sigma**2 * np.eye(3000) + of_a**2 * (a == a[:, None]) + of_b**2 * (b == b[:, None])
     by_factor = stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))
     assert mle.loglik == pytest.approx(stats.multivariate_normal(np.full(3000, mean), by_factor).logpdf(y), abs=1e-7)
+
+
+def test_an_empty_reference_costs_no_other_site_its_prediction_or_the_effect():
+    table = counts_at(70, [0, 9, 20, 33]).assign(arm=lambda rows: rows.index % 2)
+    run = wb.regress(table, "y ~ arm + factor(site)", family="poisson", effect="arm", sample=False, profile=False)
+    assert "reference level has no event" in run.mle.message
+
+    # The arms are balanced within each site, so the fit is that of a table of independence.
+    by_arm, by_site = table.groupby("arm").y.mean(), table.groupby("site").y.transform("mean")
+    assert run.mle.derived["difference[arm=1 vs 0]"].estimate == pytest.approx(by_arm[1] - by_arm[0], rel=1e-6)
+    expected = (by_site * table.arm.map(by_arm) / table.y.mean()).where(by_site > 0)
+    assert run.predict(table)["mean"].to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-6, nan_ok=True)

@@ -184,7 +184,8 @@ class Predictor:
             If the rows do not suit the model.
         """
         rows = self.chosen.on(data)
-        predictions = rows.predict(self._draws, self.chosen.results.level)
+        with np.errstate(all="ignore"):  # a separated fit's predictors overflow on purpose
+            predictions = rows.predict(self._draws, self.chosen.results.level)
         frame, notes_on_columns = joined(rows.table, predictions)
         notes = [*self.notes, *rows.table.notes_for_terminal(), *notes_on_columns]
         return Predicted(frame, notes, [*_notes_on_gaps(self.chosen.fit, predictions), *notes_on_rows(predictions)])
@@ -232,8 +233,9 @@ def _notes_on_gaps(fit: SavedFit, predictions: Mapping[str, Prediction]) -> list
             "coefficient has no estimate."
         )
     elif without_mean:
+        levels = ", at one or more levels of the outcome" if len(predictions) > 1 else ""
         notes.append(
-            f"No MLE is given for {counted(without_mean, 'row')}: it rests on coefficients that have no finite "
+            f"No MLE is given for {counted(without_mean, 'row')}{levels}: it rests on coefficients that have no finite "
             "estimate."
         )
     if fit.sandwich and without_interval:

@@ -19,6 +19,7 @@ from workbench.likelihood.model import CompiledModel, Transform
 from workbench.results.records.mle_results import Status
 
 _MOST_BOUNDARIES_DESCRIBED = 4
+_MANY_LEVELS = 3  # that run off together, which suggests that their reference is the cause
 _PERFECT_LOGLIK = -1e-4  # above this, a likelihood of probabilities is 1 for all purposes
 _STEEP = 0.1  # a slope, as a share of the steepest, that gets a parameter named
 _COLLAPSED = -10  # the fall from its start of a log spread that is on its way to zero
@@ -205,6 +206,12 @@ def _separation(maximum: Maximum, separated: list[PointEstimate]) -> str:
     ]
     if infinite and undetermined:
         sentences.append(f"That leaves {_labels(undetermined)} undetermined.")
+    affected = {estimate.label for estimate in separated}
+    factors = (term.labels for term in maximum.model.terms if len(term.labels) >= _MANY_LEVELS)
+    if not is_complete and any(map(affected.issuperset, factors)):
+        sentences.append(
+            "If a factor's reference level has no event, all its levels run off: choose another with relevel()."
+        )
     remedies = "" if maximum.model.weighting else "use the posterior or, in a logit, Firth's, or "
     sentences.append(
         f"No finite estimate or standard error exists for that. For a finite estimate {remedies}merge sparse levels."

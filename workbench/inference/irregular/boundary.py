@@ -22,6 +22,8 @@ from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 from workbench.optimize.objectives import Restricted
 
+_ZERO_ENTRY = 1e-11  # of a unit vector
+
 _WORTH_RELEASING = 1e-11  # a relative gain in log-likelihood for which a boundary is released
 _OUTWARD_STEP = 0.1  # a bounded coordinate's step that, at a stationary point, suggests a boundary
 _PLATEAU_INFORMATION = 1e-5  # a bounded coordinate with less information may be on a plateau
@@ -307,7 +309,9 @@ def curvature_of(optimum: Optimum) -> FullCurvature:
     unit_vectors = np.eye(len(optimum.x))
     embedding = unit_vectors[:, optimum.free]
     idle = [axis for boundary in optimum.boundaries for axis in boundary.idle]
-    null_space = np.hstack([embedding @ curvature.directions[:, curvature.is_flat], unit_vectors[:, idle]])
+    flat = curvature.directions[:, curvature.is_flat]
+    flat[np.abs(curvature.vectors[:, curvature.is_flat]) < _ZERO_ENTRY] = 0.0  # or rounding would pass for a slope
+    null_space = np.hstack([embedding @ flat, unit_vectors[:, idle]])
     scale = np.ones(len(optimum.x))
     scale[optimum.free] = curvature.scale
     return FullCurvature(embedding @ curvature.covariance_factor, null_space, scale)

@@ -20,7 +20,7 @@ from workbench.inference.irregular.separation import Separation
 from workbench.inference.mle.maximum import Maximum
 from workbench.inference.uncertainty import Uncertainty
 from workbench.likelihood.model import Range, Transform, Variable
-from workbench.likelihood.term import Quantity
+from workbench.likelihood.term import EPSILON, Quantity
 
 # Distances along a separating direction.
 _CERTAIN_MARGIN = 40.0  # at which a separated row's outcome is certain
@@ -33,6 +33,8 @@ _MOVE_TO_ANY_LIMIT = 1e5
 
 _CONSTANT = 1e-14  # a standard error that is only rounding, as a share of the value
 _SAME_LIMIT = 1e-5  # a relative difference between the limits in two directions
+_DIGITS_LOST = 100  # the error of a linear predictor, as a multiple of its largest term's
+_MOST_ROUNDING = 1e-3  # as a share of a value
 _ROUNDING = 1e-9  # the error of a limit, as a share of the way to it
 _NEARLY_ROUND = 1e-7  # a limit's distance from a round number, as a share of the way to it
 _STAND_IN_FOR_INFINITY = 1e300  # since ∞ times a zero in a matrix would be NaN
@@ -181,6 +183,10 @@ def _nonlinear_limit(quantity: Quantity, index: int, maximum: Maximum, direction
     """Return one value's limit in that direction, or NaN if it has none."""
     values = quantity.rows(maximum.x + np.outer(_FAR_DISTANCES, direction))[:, index]
     if not np.isnan(values).any():
+        # Where huge coefficients cancel, as a level's and the intercept do, rounding moves the second value this much.
+        rounding = _DIGITS_LOST * EPSILON * _FAR_DISTANCES[1] * np.abs(direction).max()
+        if np.isclose(values[0], values[1], rtol=min(rounding, _MOST_ROUNDING), atol=0):
+            return float(values[0])
         return _limit_of_sequence(values)
     # So far out a rate underflows, and a hurdle's mean is 0/0. The last values that have their digits show the limit.
     values = quantity.rows(maximum.limit_point + np.outer(_NEARER_DISTANCES, direction))[:, index]

@@ -16,7 +16,8 @@ from workbench.inference.profile.end_by_gradients import Region, end_by_gradient
 from workbench.likelihood.term import Objective, Point
 from workbench.optimize.curvature import Curvature
 
-_CERTAIN_MARGIN = 40.0  # at which the other separated rows are left
+# How far the other separated rows are sent. The first makes them certain, but a risk set's sums may underflow there.
+_DISTANCES = (40.0, 20.0, 10.0, 5.0, 2.5)
 _STILL_CERTAIN = 1e-7  # the most that the log-likelihood may rise, to first order, as they go as far again
 _MOST_STEPS = 30  # toward the start
 _NEAR_CUTOFF = 0.1  # the log of the ratio of the start's deviance to z²
@@ -37,8 +38,10 @@ def end_of_infinite(maximum: Maximum, quantity: Objective, sign: int, z: float) 
     if not held.returning.size:
         return None
     outward = sign * held.toward_limit / (gradient @ held.toward_limit)
-    to_limit = _CERTAIN_MARGIN * held.direction
-    start = _near_cutoff(maximum, maximum.x + to_limit, outward, z)
+    for distance in _DISTANCES:
+        to_limit = distance * held.direction
+        if start := _near_cutoff(maximum, maximum.x + to_limit, outward, z):
+            break
     if held.returning.shape[1] > 1:
         slopes = gradient @ held.returning
         across = held.returning @ null_space(slopes[None]) / np.linalg.norm(slopes)

@@ -98,7 +98,10 @@ def likelihood_methods(results: Results, model: ModelResult) -> Iterator[str]:
     if mle.sandwich and mle.sandwich.cluster and mle.sandwich.weights != "sampling":
         column = column_words(model, mle.sandwich.cluster)
         clusters = counted(mle.sandwich.clusters or 0, "cluster")
-        yield f"Robust standard errors were clustered by {column} ({clusters}), with a t reference."
+        yield (
+            f"Robust standard errors were clustered by {column} ({clusters}), with the correction G/(G − 1) for G "
+            "clusters and a t reference."
+        )
     if mle.sandwich and not mle.sandwich.asked:
         yield "Robust standard errors were used because the data varied more than the model allows."
     if model.regression:
