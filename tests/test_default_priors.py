@@ -135,6 +135,7 @@ def places_of_the_mle_in_the_priors(table, family, link, formula):
     return {label: stats.norm.ppf(np.exp(log_chance)) for label, log_chance in below.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "link", "formula"), list(continuous_models()))
 def test_a_change_of_the_outcomes_units_moves_each_prior_as_it_moves_the_mle(family, link, formula):
     """If this fails, a parameter has units that its default prior lacks. `Parameter` says how to scale one."""

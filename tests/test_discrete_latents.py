@@ -174,6 +174,7 @@ def test_counts_that_share_nothing_within_a_site_have_an_infinite_abundance():
     assert model.discrete["animals"].mean is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [3, 400, 200_000])
 def test_a_thinned_poisson_is_a_poisson_however_large_the_count(rate):
     reported = np.random.default_rng(1).poisson(0.4 * rate, 8)

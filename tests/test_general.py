@@ -158,6 +158,7 @@ def test_a_basis_with_a_scale_for_each_coefficient():
     assert (mle.loglik, *estimates(mle)) == approx((top, *best), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_lake_huron(command):
     # arima(LakeHuron, c(1, 0, 1), xreg = (1875:1972 - 1920) / 10, method = "CSS")
     results = json.loads(command("run", "lake-huron", "--no-sample", "--no-profile", "--json").stdout)

@@ -214,6 +214,7 @@ def by_period(rows):
     return rows.sample(frac=1, random_state=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "options"),
     [

@@ -50,6 +50,7 @@ def incidental(predictor, outcome=binomial):
     return wb.fit(model_of(build), sample=False, profile=False, integration="laplace").results.models[0].incidental
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [(centred,), (non_centred,), (about_the_baselines,), (centred, by_patient), (non_centred, by_arm)]
 )

@@ -60,6 +60,7 @@ def test_a_balanced_one_way_layout_has_its_closed_form():
     assert (found["high"] - found["mean"])[0] > 1.96 * np.sqrt(pooling * within / 6)
 
 
+@pytest.mark.slow
 def test_correlated_slopes_agree_with_statsmodels_and_are_tested_on_the_boundary():
     expected = smf.mixedlm("y ~ x", TABLE, groups="g", re_formula="~x").fit(reml=False, gtol=1e-9)
     results = fitted("y ~ x + (1 | g)", "y ~ x + (x | g)").results

@@ -120,6 +120,7 @@ def highest_below_barrier(table, law, slope=None):
     return -best.fun * is_event.sum(), best.x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "longest"), [("weibull", 9.5), ("lognormal", 6.5), ("loglogistic", 7.0)])
 def test_an_infinite_shape_frees_only_the_rows_below_their_fitted_time(family, longest):
     table = sites(longest)

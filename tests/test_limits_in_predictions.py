@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
+from helpers import first_quick
 from pytest import approx
 from scipy import stats
 from test_limits import ARMS, IS_B, LIMITS, Z, arms, fitted
@@ -11,7 +12,7 @@ import workbench as wb
 
 
 @pytest.mark.parametrize(("formula", "family"), LIMITS)
-@pytest.mark.parametrize("levels", ["ab", "ba"])
+@pytest.mark.parametrize("levels", first_quick(["ab", "ba"], 1))
 def test_on_its_own_rows_the_log_score_is_the_supremum(formula, family, levels):
     run = fitted(arms(levels), formula, family=family)
     scores = run.validate(arms(levels)).scores

@@ -8,6 +8,7 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import first_quick
 from pytest import approx
 from scipy.special import expit
 
@@ -82,15 +83,18 @@ def assert_same_fit(found, expected):
 
 @pytest.mark.parametrize(
     ("formula", "options"),
-    [
-        ("died ~ x + age + arm + site", {"effect": ["arm", "age"]}),
-        ("died ~ x + arm", {"cluster": "site:clinic", "weights": "w", "subset": "age > 40", "link": "probit"}),
-        ("y ~ rcs(age, 4) + poly(scale(x), 2) + site", {}),
-        ("visits ~ x + arm + offset(log(years))", {"family": "negativebinomial", "effect": "arm"}),
-        ("visits ~ x + ns(age, 3)", {"family": "poisson"}),  # whose overdispersion calls for the sandwich
-        ("cbind(hits, 5 - hits) ~ x + site", {"derive": "twice = 2 * x"}),
-        ("grade ~ x + arm", {"family": "cumulative", "effect": "arm"}),
-    ],
+    first_quick(
+        [
+            ("died ~ x + age + arm + site", {"effect": ["arm", "age"]}),
+            ("died ~ x + arm", {"cluster": "site:clinic", "weights": "w", "subset": "age > 40", "link": "probit"}),
+            ("y ~ rcs(age, 4) + poly(scale(x), 2) + site", {}),
+            ("visits ~ x + arm + offset(log(years))", {"family": "negativebinomial", "effect": "arm"}),
+            ("visits ~ x + ns(age, 3)", {"family": "poisson"}),  # whose overdispersion calls for the sandwich
+            ("cbind(hits, 5 - hits) ~ x + site", {"derive": "twice = 2 * x"}),
+            ("grade ~ x + arm", {"family": "cumulative", "effect": "arm"}),
+        ],
+        3,
+    ),
 )
 def test_a_folder_gives_the_fit_of_its_rows(formula, options, tmp_path):
     found, expected = both_ways(registry(), tmp_path, formula, **options)
@@ -294,6 +298,7 @@ def test_a_gap_in_the_sample_is_not_taken_for_a_lack_of_positivity(tmp_path):
     assert ours.kinds == wanted.kinds == ("0", "1") and ours.share == approx(np.mean(rows.clinic < 2), rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_term_is_tested_beside_a_separated_level_of_many(tmp_path):
     rows = registry().assign(clinic=lambda rows: rows.clinic % 40)
     rows.loc[rows.clinic == 3, "died"] = 0

@@ -211,6 +211,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("formula", "family"), MODELS)
 def test_p_is_free_of_how_the_table_is_written(formula, family):
     table = small_trial()

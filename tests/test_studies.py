@@ -78,6 +78,7 @@ def test_a_slip_in_a_study_is_named(tmp_path, source, message):
         load_study("study", tmp_path / "study.py", None)
 
 
+@pytest.mark.slow
 def test_ml_reml_and_the_posterior_part_ways_in_the_cluster_trial(command, tmp_path):
     means = pd.read_csv(locate_study("cluster-trial")[1].with_name("data.csv")).groupby("clinic").mean()
     expected = stats.ttest_ind(means.pressure[means.treated == 1], means.pressure[means.treated == 0])
@@ -100,6 +101,7 @@ def test_the_follow_up_study_is_the_weibull_of_a_formula():
     assert "Number at risk" in run.html
 
 
+@pytest.mark.slow
 def test_the_outbreak_is_a_poisson_regression_of_what_was_notified(command):
     # A thinned Poisson is a Poisson, so at each week of change the true cases sum out to a GLM beside the survey.
     table = pd.read_csv(locate_study("outbreak")[1].with_name("data.csv"))

@@ -14,6 +14,7 @@ import verdict_oracle_of_ranks
 from helpers import (
     COUNTS,
     estimates,
+    first_quick,
     highest,
     logit,
     mle_of,
@@ -43,13 +44,14 @@ def test_the_verdict_on_an_awkward_table_is_the_true_one(seed):
     assert verdict_oracle.faults(seed)[1] == []
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", [439, 896, 1756], ids=["two branches", "a Poisson branch", "separated far out"])
 def test_the_verdict_on_a_hard_table_is_the_true_one(seed):
     assert verdict_oracle.faults(seed)[1] == []
 
 
-@pytest.mark.parametrize("seed", [1, 3, 7, 8, 11, 13, 18, 21, 28, 38])
+@pytest.mark.parametrize("seed", first_quick([1, 3, 7, 8, 11, 13, 18, 21, 28, 38], 4))
 def test_the_oracle_of_times_levels_and_sets_agrees(seed):
     assert verdict_oracle_of_ranks.faults(seed)[1] == []
 
