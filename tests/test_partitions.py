@@ -3,7 +3,9 @@
 The fit in memory is held against R elsewhere. The sizes are made small, so that a small table stays in its files.
 """
 
+import gc
 import signal
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from scipy.special import expit
 
 import workbench as wb
 from workbench.fitting.partitioned import cluster_scores
-from workbench.fitting.partitioned.passes import Passes
+from workbench.fitting.partitioned.passes import ModelSource, Passes
 from workbench.formula.partitions import distributions, sizes
 from workbench.prediction import in_parts
 
@@ -312,3 +314,22 @@ def test_an_exposure_of_few_among_many_clusters_is_said_to_rest_on_them(tmp_path
     for results in both_ways(rows, tmp_path, "y ~ x + rare", cluster="school", profile=False):
         (caution,) = (text for text in results.finding_texts("caution") if "equivalent of only" in text)
         assert "only 3 clusters" in caution and "rare" in caution
+
+
+def test_a_pass_lets_go_of_each_batch_without_waiting_for_the_garbage_collector(tmp_path, monkeypatch):
+    alive, counts, graph_of = weakref.WeakSet(), [], ModelSource.graph_of
+
+    def watched(source, regression):
+        counts.append(len(alive))
+        graph = graph_of(source, regression)
+        alive.add(graph)
+        return graph
+
+    monkeypatch.setattr(ModelSource, "graph_of", watched)
+    monkeypatch.setattr(sizes, "CELLS_IN_BATCH", 8000)
+    gc.disable()
+    try:
+        wb.regress(folder_of(registry(), tmp_path / "registry"), "y ~ x", sample=False, profile=False, jobs=1)
+    finally:
+        gc.enable()
+    assert len(counts) > 12 and max(counts) <= 3

@@ -4,6 +4,7 @@ A replicate's random stream depends on its number alone, and a batch's size on t
 same on one core, on several, and on a cluster.
 """
 
+import gc
 import hashlib
 import multiprocessing
 import signal
@@ -148,7 +149,7 @@ class Workers:
             If the work does, or a cluster cannot do it.
         """
         if self.client is None:
-            with ThreadPoolExecutor(self._local_workers) as threads:
+            with _quick_collections(), ThreadPoolExecutor(self._local_workers) as threads:
                 submit = partial(threads.submit, partial(_work_on, work, _LOCAL))
                 yield from _in_order(submit, lambda future: future.result(), items, self._local_workers)
             return
@@ -300,3 +301,13 @@ def _client_of(scheduler: str) -> Any:
             f"No Dask scheduler answers at {scheduler} ({error}). Start one with `dask scheduler`, or leave out "
             "--scheduler to use this machine."
         ) from None
+
+
+@contextmanager
+def _quick_collections() -> Iterator[None]:
+    """Keep the objects that exist now, which are mostly the libraries' own, out of the garbage collector's way."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

@@ -1,5 +1,6 @@
 """This module reads a Parquet file, or a folder of them that together hold one table, whole or a part at a time."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -94,9 +95,11 @@ class ParquetLayout:
                 if sum(len(part.positions) for part in waiting) + len(cells) > most_rows:
                     yield StoredRows.joined(waiting)
                     waiting = []
+                    _free_earlier_parts()
                 waiting.append(StoredRows(cells, position + np.arange(len(cells))))
                 position += len(cells)
         yield StoredRows.joined(waiting)
+        _free_earlier_parts()
 
     def read(self, group: RowGroup, columns: Sequence[str], most_rows: int) -> Iterator[pyarrow.Table]:
         """Yield these columns of a row group, so many rows at a time. A file that cannot be read is named."""
@@ -213,6 +216,11 @@ def _common_type(kinds: list[pyarrow.DataType]) -> pyarrow.DataType | None:
         return pyarrow.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pyarrow.ArrowException:
         return None
+
+
+def _free_earlier_parts() -> None:
+    """Free what was built on them. A graph has cycles, and Python collects those by their number, not their size."""
+    gc.collect()
 
 
 def _stamp(file: str) -> tuple[int, int]:
