@@ -353,6 +353,21 @@ def sites(scratch):
         )
 
 
+def crossed(scratch):
+    """The default run of a logit with two large crossed factors."""
+    rng, rows = np.random.default_rng(2), 30_000
+    pupil, item, x = rng.integers(3000, size=rows), rng.integers(1500, size=rows), rng.standard_normal(rows)
+    log_odds = 0.5 * x + rng.normal(0, 0.7, 3000)[pupil] + rng.normal(0, 0.5, 1500)[item]
+    table = pd.DataFrame({"pupil": pupil, "item": item, "x": x, "y": 1 * (rng.logistic(size=rows) < log_odds)})
+    table.to_csv(scratch / "table.csv", index=False)
+    formula = "y ~ x + (1 | pupil) + (1 | item)"
+    output, seconds, memory = process(
+        WORKBENCH, "fit", scratch / "table.csv", formula, "--json", "--out", scratch / "run"
+    )
+    status = json.loads(output)["models"][0]["posterior"]["status"]
+    print(f"\nCrossed 3,000 × 1,500: {seconds:.0f} s, {memory / GIB:.1f} GiB; the posterior is {status}.", flush=True)
+
+
 def as_table(x, y):
     return pd.DataFrame(x[:, 1:]).add_prefix("x").assign(y=y)
 
@@ -476,7 +491,7 @@ BENCHMARKS = {
     work.__name__: work
     for work in (
         *(measles, mle, profiles, posterior, hierarchies, latent),
-        *(refits, groups, outcomes, imputation, start, growth, partitions, sites, any_model),
+        *(refits, groups, outcomes, imputation, start, growth, partitions, sites, crossed, any_model),
     )
 }
 

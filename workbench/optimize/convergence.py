@@ -10,6 +10,7 @@ from workbench.common.arrays import Array
 from workbench.likelihood.term import Point
 
 TINY = 1e-300  # keeps a divisor from zero
+ZERO_ENTRY = 1e-11  # an entry of a unit vector that is only rounding
 LOGLIK_NOISE = 1e-9  # a difference of log-likelihoods that rounding can make
 SAME_LOGLIK = 1e-6  # a difference of log-likelihoods that imperfect convergence can make
 ROOT_TOLERANCE = 1e-3  # on the square root of a profile's deviance

@@ -194,8 +194,9 @@ def _unified(schemas: list[pyarrow.Schema]) -> tuple[pyarrow.Schema, list[str]]:
     fields, disputed, agree = [], [], True
     for name in schemas[0].names:
         kinds = list(dict.fromkeys(schema.field(name).type for schema in schemas))
-        agree = agree and _common_type(kinds) is not None
-        common = _common_type(kinds) or _common_type([_plain_type(kind) for kind in kinds])
+        common = _common_type(kinds)
+        if common is None:
+            agree, common = False, _common_type([_plain_type(kind) for kind in kinds])
         if common is None:
             disputed.append(name)
         fields.append((name, common or pyarrow.large_string()))

@@ -17,12 +17,10 @@ from scipy.linalg import qr
 from workbench.common.arrays import Array
 from workbench.inference.irregular.plateau import NO_CHANGE, find_plateau
 from workbench.likelihood.term import Objective, Point
-from workbench.optimize.convergence import Ascent, Stop
+from workbench.optimize.convergence import ZERO_ENTRY, Ascent, Stop
 from workbench.optimize.curvature import Curvature
 from workbench.optimize.newton import newton
 from workbench.optimize.objectives import Restricted
-
-_ZERO_ENTRY = 1e-11  # of a unit vector
 
 _WORTH_RELEASING = 1e-11  # a relative gain in log-likelihood for which a boundary is released
 _OUTWARD_STEP = 0.1  # a bounded coordinate's step that, at a stationary point, suggests a boundary
@@ -310,7 +308,7 @@ def curvature_of(optimum: Optimum) -> FullCurvature:
     embedding = unit_vectors[:, optimum.free]
     idle = [axis for boundary in optimum.boundaries for axis in boundary.idle]
     flat = curvature.directions[:, curvature.is_flat]
-    flat[np.abs(curvature.vectors[:, curvature.is_flat]) < _ZERO_ENTRY] = 0.0  # or rounding would pass for a slope
+    flat[np.abs(curvature.vectors[:, curvature.is_flat]) < ZERO_ENTRY] = 0.0  # or rounding would pass for a slope
     null_space = np.hstack([embedding @ flat, unit_vectors[:, idle]])
     scale = np.ones(len(optimum.x))
     scale[optimum.free] = curvature.scale

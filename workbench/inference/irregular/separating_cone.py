@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 
 from workbench.common.arrays import Array, Matrix
 from workbench.likelihood.rowwise.linear_predictor import QR_ROWS, dense, qr_triangle
-from workbench.optimize.convergence import TINY
+from workbench.optimize.convergence import TINY, ZERO_ENTRY
 
 LEAST_MARGIN = 1e-7  # that separates a row of unit length
 
@@ -24,7 +24,6 @@ _EMPTY_COLUMN = 1e-150  # a root mean square
 _SINGULAR = 1e-10  # a singular value that counts as zero, as a share of the largest
 _SUSPECT = 1e-2  # likewise, one that the cross-products cannot rule out
 _FEW_COLUMNS = 100  # of which a QR decomposition is quick
-_ZERO_ENTRY = 1e-11  # of a unit vector
 _ZERO_LENGTH = 1e-9  # of a row of margins
 _FEASIBLE = 1e-10  # the linear programme's own tolerance
 _VIOLATED = 1e-9  # how far below zero a margin must be for its row to join the programme
@@ -124,7 +123,7 @@ def null_space_of(matrix: Matrix) -> Array:
         suspects = axes[:, squares <= (_SUSPECT * largest) ** 2]
         upper = qr_triangle((block @ suspects for block in blocks), suspects.shape[1])
         space = suspects @ _null_directions(upper, largest)
-    return np.where(np.abs(space) < _ZERO_ENTRY, 0.0, space)
+    return np.where(np.abs(space) < ZERO_ENTRY, 0.0, space)
 
 
 def _null_directions(upper: Array, least_scale: float) -> Array:
