@@ -191,3 +191,10 @@ def test_an_empty_reference_costs_no_other_site_its_prediction_or_the_effect():
     assert run.mle.derived["difference[arm=1 vs 0]"].estimate == pytest.approx(by_arm[1] - by_arm[0], rel=1e-6)
     expected = (by_site * table.arm.map(by_arm) / table.y.mean()).where(by_site > 0)
     assert run.predict(table)["mean"].to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-6, nan_ok=True)
+
+
+def test_an_interval_that_ignores_the_clusters_is_called_model_based():
+    table = counts_at(30, [0]).assign(arm=lambda rows: rows.index % 2, ward=lambda rows: rows.index % 23)
+    run = wb.regress(table, "y ~ arm + factor(site)", family="poisson", effect="arm", cluster="ward", sample=False)
+    assert run.mle.derived["difference[arm=1 vs 0]"].robust is None
+    assert "(model-based 95% CI " in run.results.findings[0].text

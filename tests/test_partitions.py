@@ -280,12 +280,14 @@ def test_a_large_folder_is_predicted_in_parts(tmp_path, monkeypatch):
 
 
 def test_files_that_disagree_on_a_columns_type_give_the_clean_table(tmp_path):
-    rows = registry()[["died", "arm", "w", "event"]].iloc[:600]
+    rows = registry()[["arm", "w", "event"]].sample(600, random_state=1)  # so that pandas stores its index
     (tmp_path / "registry").mkdir()
-    rows[:300].to_parquet(tmp_path / "registry" / "a.parquet", index=False)
-    other = rows[300:].astype({"arm": "category", "w": str, "event": int})
-    other.to_parquet(tmp_path / "registry" / "b.parquet", index=False)
-    found, expected = (wb.regress(data, "event ~ arm + w", sample=False) for data in (tmp_path / "registry", rows))
+    rows[:300].to_parquet(tmp_path / "registry" / "a.parquet")
+    rows[300:450].astype({"arm": "category", "w": str, "event": "float32"}).to_parquet(
+        tmp_path / "registry" / "b.parquet"
+    )
+    rows[450:].astype({"event": float}).to_parquet(tmp_path / "registry" / "c.parquet")
+    found, expected = (wb.regress(data, "event ~ .", sample=False) for data in (tmp_path / "registry", rows))
     assert found.mle == expected.mle
 
 

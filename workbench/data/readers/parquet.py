@@ -1,6 +1,7 @@
 """This module reads a Parquet file, or a folder of them that together hold one table, whole or a part at a time."""
 
 import gc
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -125,7 +126,10 @@ class ParquetLayout:
             if name in self.keys:
                 cells.append(pyarrow.repeat(pyarrow.scalar(keys.get(name), pyarrow.string()), len(batch)))
             else:
-                cells.append(batch[name].cast(self.stored_as.field(name).type).cast(self.schema.field(name).type))
+                column, kind = batch[name], self.schema.field(name).type
+                if pyarrow.types.is_floating(kind):
+                    column = column.cast(_plain_type(column.type))
+                cells.append(column.cast(self.stored_as.field(name).type).cast(kind))
         return pyarrow.table(cells, schema=pyarrow.schema(map(self.schema.field, columns), self.schema.metadata))
 
     def whole(self, row_groups: Sequence[RowGroup], columns: Sequence[str]) -> RawTable:
@@ -191,17 +195,27 @@ def parquet_layout(path: Path) -> tuple[ParquetLayout, list[RowGroup]]:
 
 def _unified(schemas: list[pyarrow.Schema]) -> tuple[pyarrow.Schema, list[str]]:
     """Return the schema that holds every file's values, with the names of the columns for which that must be text."""
-    fields, disputed, agree = [], [], True
+    fields, disputed, retyped = [], [], []
     for name in schemas[0].names:
         kinds = list(dict.fromkeys(schema.field(name).type for schema in schemas))
         common = _common_type(kinds)
         if common is None:
-            agree, common = False, _common_type([_plain_type(kind) for kind in kinds])
+            retyped.append(name)
+            common = _common_type([_plain_type(kind) for kind in kinds])
         if common is None:
             disputed.append(name)
         fields.append((name, common or pyarrow.large_string()))
-    # Unless they agree, what pandas noted of the first file's types no longer holds.
-    return pyarrow.schema(fields, schemas[0].metadata if agree else None), disputed
+    return pyarrow.schema(fields, _metadata_without(schemas[0], retyped)), disputed
+
+
+def _metadata_without(schema: pyarrow.Schema, retyped: list[str]) -> dict[str, str] | None:
+    """Return what pandas noted of a file, such as which column is its index, but for the types that no longer hold."""
+    noted = schema.pandas_metadata
+    if noted is None:
+        return None
+    outdated = {name for name in retyped if name not in noted["index_columns"]}
+    columns = [column for column in noted["columns"] if column.get("field_name") not in outdated]
+    return {"pandas": json.dumps(noted | {"columns": columns})}
 
 
 def _plain_type(kind: pyarrow.DataType) -> pyarrow.DataType:

@@ -210,7 +210,8 @@ def _separation(maximum: Maximum, separated: list[PointEstimate]) -> str:
     factors = (term.labels for term in maximum.model.terms if len(term.labels) >= _MANY_LEVELS)
     if not is_complete and any(map(affected.issuperset, factors)):
         sentences.append(
-            "If a factor's reference level has no event, all its levels run off: choose another with relevel()."
+            "If a factor's reference level has no event, or only events, all its levels run off: choose another with "
+            "relevel()."
         )
     remedies = "" if maximum.model.weighting else "use the posterior or, in a logit, Firth's, or "
     sentences.append(

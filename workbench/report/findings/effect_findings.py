@@ -223,15 +223,10 @@ class _EffectWriter:
         phrases = [self._difference(difference, before="a difference of")]
         if not is_introduced:
             phrases += self._ratio(comparison, "a {} of")
-        caveat = ", though that interval is not robust" if is_introduced and self._lacks_robust(comparison) else ""
         return (
             f"{subject}the {self._adjusted}{self._measure} is {self._value(compared)} against "
-            f"{self._value(reference)}: {with_confidence(phrases, self.results.level)}{caveat}."
+            f"{self._value(reference)}: {with_confidence(phrases, self.results.level)}."
         )
-
-    def _lacks_robust(self, comparison: Comparison) -> bool:
-        estimate = self.model.mle.derived.get(comparison.reported_contrast)
-        return bool(estimate and estimate.reported and estimate.reported.lacks_robust)
 
     def _means_of_every_level(self) -> Iterator[str]:
         shown = self.overall[:_MOST_LEVELS]
@@ -310,8 +305,8 @@ class _EffectWriter:
         elif self.own_ratios or len(self.overall) > 1:
             for ratio in self._ratio(comparison, f"the {self._adjusted}{{}} is"):
                 yield f"For {self._subject(comparison)}, {with_confidence([ratio], self.results.level)}."
-        if self._lacks_robust(comparison):
-            yield "There is no robust standard error for that, so its interval assumes that the model is right."
+        if at_mle(self.model, comparison.reported_contrast).lacks_robust:
+            yield "A model-based interval assumes that the model is right: no robust standard error exists for it."
         yield from self._number_needed(comparison)
 
     def _changes_in_chances(self, position: int) -> str:

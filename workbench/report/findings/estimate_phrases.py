@@ -24,6 +24,7 @@ class Phrase(NamedTuple):
     kind: IntervalKind | None = None
     after: str = ""  # the words that follow its interval
     test: str = ""  # a p-value, which shares the interval's brackets
+    lacks_robust: bool = False
 
     @classmethod
     def of(
@@ -31,7 +32,8 @@ class Phrase(NamedTuple):
     ) -> "Phrase":
         """Return the phrase of an estimate, multiplied by `factor`."""
         value, ends = estimate.texts(factor)
-        return cls(f"{before} {value}{unit}".strip(), ends if estimate.ends else None, estimate.kind, after)
+        words = f"{before} {value}{unit}".strip()
+        return cls(words, ends if estimate.ends else None, estimate.kind, after, lacks_robust=estimate.lacks_robust)
 
 
 def with_confidence(phrases: Sequence[Phrase], confidence_level: float) -> str:
@@ -54,6 +56,8 @@ def _listed(phrases: Sequence[Phrase], name: str, robust_name: str) -> str:
         in_brackets = []
         if phrase.ends is not None:
             interval_name = robust_name if phrase.kind == "robust" else name
+            if phrase.lacks_robust:
+                interval_name = f"model-based {name}"
             in_brackets.append(phrase.ends if interval_name == previous_name else f"{interval_name} {phrase.ends}")
             previous_name = interval_name
         if phrase.test:

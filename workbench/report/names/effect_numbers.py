@@ -19,6 +19,7 @@ class IntervalEstimate:
     ends: Interval | None = None
     kind: IntervalKind | None = None
     is_whole: bool = False  # whether the quantity takes only whole numbers
+    lacks_robust: bool = False  # whether its interval is the model's own, where the others are robust
 
     def scaled(self, factor: float) -> "IntervalEstimate":
         """Return the estimate and its interval multiplied by `factor`."""
@@ -101,7 +102,8 @@ def reported(estimate: Estimate | None) -> IntervalEstimate:
     """Return the reported estimate and confidence interval of any record."""
     if estimate is None or estimate.reported is None:
         return IntervalEstimate(estimate.estimate if estimate else None)
-    return IntervalEstimate(estimate.reported.estimate, estimate.reported.interval, estimate.reported.kind)
+    chosen = estimate.reported
+    return IntervalEstimate(chosen.estimate, chosen.interval, chosen.kind, lacks_robust=chosen.lacks_robust)
 
 
 def chance_of_benefit(model: ModelResult, label: str) -> float | None:
