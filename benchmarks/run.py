@@ -4,7 +4,7 @@
 
 A name is that of a function in `BENCHMARKS`. `latent` may be narrowed to a model, or to a model at one size, as in
 `latent:bym2` and `latent:bym2:10`. `any_model` may be narrowed to some models, as in `any_model:arma:garch`.
-`partitions` writes 16 GB of files, and `partitions:10` a tenth of that.
+`partitions` writes 16 GB of files, and `partitions:10` a tenth of that. `sites:400` runs the rows of 400 sites.
 
 It needs the `benchmarks` extra, and R with MASS, glmmTMB, survival, ordinal, nnet and mice. Run it on a machine
 that is otherwise idle.
@@ -324,7 +324,7 @@ def start(scratch):
         )
 
 
-def sites(scratch):
+def sites(scratch, only_count=None):
     """The default run with a factor of many sites, over the same run without it."""
     cases = (
         ("Logit", "event", 100_000, 400, 4),
@@ -335,6 +335,8 @@ def sites(scratch):
     print("\n| Model | Rows | Sites | Plain | With the sites | Ratio | At most | Sampler | Reached |")
     print("|---|---|---|---|---|---|---|---|---|")
     for title, outcome, rows, count, target in cases:
+        if only_count and int(only_count) != count:
+            continue
         rng = np.random.default_rng(2)
         columns = {"site": rng.integers(count, size=rows), "twelve": rng.choice(list("abcdefghijkl"), rows)}
         sweep.table(rows, 10, seed=1).assign(**columns).to_csv(scratch / "table.csv", index=False)
