@@ -89,10 +89,12 @@ def ends_of_follow_up(follow_up: FollowUp) -> Array:
     For a row with an event that is unknown. It is drawn from the curve of censoring, given that it is later than the
     event, and is infinite if the draw outlasts the curve.
     """
-    curve, stop = KaplanMeier.of_censoring(follow_up), follow_up.stop
-    chances = curve.at(stop) * random_stream(0, "censoring").random(len(stop))
+    curve, events = KaplanMeier.of_censoring(follow_up), np.flatnonzero(follow_up.is_event)
+    ends = follow_up.stop.astype(float)
+    chances = curve.at(ends[events]) * random_stream(0, "censoring").random(len(ends))[events]
     drawn = np.append(curve.times, np.inf)[np.searchsorted(-curve.survival, -chances, "right")]
-    return np.where(follow_up.is_event, np.where(drawn > stop, drawn, np.inf), stop)
+    ends[events] = np.where(drawn > ends[events], drawn, np.inf)
+    return ends
 
 
 def concordance(follow_up: FollowUp, predictor: Array) -> float:

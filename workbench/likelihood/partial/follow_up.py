@@ -175,23 +175,25 @@ class RiskSets:
         if not survives.any():
             return
         self._place_count = -(-widths.sum() // widths[0]) * widths[0]  # rounded up to whole blocks of every width
-        first = self.first[survives]
-        strata = self.strata[first]
-        low = self._places[first]
-        high = self._places[last_survived[survives]]
-        enters_late = first > first_sets[strata]
+        rows = np.flatnonzero(survives)
+        first, high = self.first[rows], self._places[last_survived[rows]]
+        powers = stratum_powers[self.strata][first]
+        is_later_set = np.arange(len(self.strata)) > first_sets[self.strata]
+        late = np.flatnonzero(is_later_set[first])
+        low = self._places[first[late]]
         # A late row's range straddles two blocks, whose width is the highest bit in which its ends differ.
-        powers = np.where(enters_late, np.maximum(_bit_lengths(low ^ high) - 1, 0), stratum_powers[strata])
-        self._add_sweeps(_BACKWARD, survives, high, powers, is_needed=np.ones(len(high), bool))
-        self._add_sweeps(_FORWARD, survives, low, powers, is_needed=enters_late & (low < high))
+        powers[late] = np.maximum(_bit_lengths(low ^ high[late]) - 1, 0)
+        self._add_sweeps(_BACKWARD, rows, high, powers)
+        is_wide = low < high[late]
+        self._add_sweeps(_FORWARD, rows[late[is_wide]], low[is_wide], powers[late[is_wide]])
 
-    def _add_sweeps(self, direction: int, survives: Array, places: Array, powers: Array, is_needed: Array) -> None:
-        """Add a sweep for each width of block. The last three arguments are for the rows that `survives` marks."""
-        for power in np.flatnonzero(np.bincount(powers[is_needed])):
-            takes_part = is_needed & (powers == power)
-            rows = survives.copy()
-            rows[survives] = takes_part
-            placing = _placing(places[takes_part], rows, self._place_count)
+    def _add_sweeps(self, direction: int, rows: Array, places: Array, powers: Array) -> None:
+        """Add a sweep for each width of block, given the place and the power of each of these rows."""
+        for power in np.flatnonzero(np.bincount(powers)):
+            takes_part = powers == power
+            is_placed = np.zeros(len(self.end), bool)
+            is_placed[rows[takes_part]] = True
+            placing = _placing(places[takes_part], is_placed, self._place_count)
             self._sweeps.append(_Sweep(1 << int(power), direction, placing))
 
     def over_events(self, values: Matrix, weights: Array | None = None) -> Array:
