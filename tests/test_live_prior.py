@@ -15,7 +15,11 @@ from scipy.special import expit, logit, logsumexp
 
 import workbench as wb
 from workbench.diagnostics.pictures import live_priors
+from workbench.diagnostics.pictures.likelihood_for_priors import affordable_curves
+from workbench.fitting.fit import read_model
 from workbench.formula.language.typed_priors import split_setting
+from workbench.graph.declaration import declarations_of
+from workbench.options import Options
 from workbench.report.html import page as report_page
 
 rng = np.random.default_rng(8)
@@ -305,3 +309,11 @@ def test_a_meta_analysis_opens_on_its_pooled_ratio(open_page, tmp_path):
     of_trials = stats.norm.logpdf(logs, effects[:, None, None], np.hypot(errors, taus)).sum(axis=2)
     logliks = logsumexp(of_trials + stats.halfnorm.logpdf(taus.T, scale=0.5), axis=1)
     assert np.log(shown(page)[:3]) == approx(quantiles(effects, logliks - (effects / 0.2) ** 2 / 2), abs=0.01)
+
+
+@pytest.mark.parametrize(("size", "has_curves"), [(20, True), (150, False)])
+def test_a_large_joint_outcome_is_too_dear_for_an_integrated_likelihood(size, has_curves):
+    with pm.Model() as model:
+        pm.MvNormal("y", pm.Normal("mean") * np.ones(size), np.eye(size) + 0.5, observed=np.arange(size) / size)
+    (declaration,) = declarations_of({"joint": model}, {}, "The models")
+    assert bool(affordable_curves(read_model(declaration, Options()).compiled)) == has_curves

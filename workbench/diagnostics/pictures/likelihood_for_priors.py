@@ -27,6 +27,7 @@ _FEWEST_POINTS, _MOST_POINTS = 8, 1024
 _CELLS_FOR_ALL = 3_000_000  # rows × parameters × curves
 _COST_OF_TIED_ROWS = 2  # as in a risk set
 _MOST_PARAMETERS = 200
+_MOST_JOINT_VALUES = 100  # in one row of a multivariate outcome, whose covariance is factorised at every point
 
 # The reach of a curve, on each side
 _REACH_IN_SDS = 40
@@ -52,7 +53,9 @@ class Marginal(NamedTuple):
 
 def affordable_curves(model: CompiledModel) -> int:
     """Return how many parameters may have an integrated likelihood, for the work to stay a small part of the fit's."""
-    if model.size > _MOST_PARAMETERS:
+    pairs = zip(model.outcomes, model.likelihood.terms, strict=False)  # any potentials come last
+    joint_values = max((outcome.values.size / max(term.length, 1) for outcome, term in pairs), default=1)
+    if model.size > _MOST_PARAMETERS or joint_values > _MOST_JOINT_VALUES:
         return 0
     if model.kind.is_costly:
         return 1 if model.likelihood.length > _MANY_ROWS else 2
