@@ -117,7 +117,7 @@ def mle(scratch):
                 f"{name} {peer['seconds']:.1f} s, {peer['memory'] / GIB:.2f} GiB" for name, peer in peers.items()
             ),
             fastest["seconds"] / ours["seconds"],
-            4 if family == "logit" else 3,
+            5 if family == "logit" else 3,
             f"estimates to {gaps[0]:.0e}, SEs to {gaps[1]:.0e}",
             gaps[0] < 1e-8 and gaps[1] < 1e-6 and ours["memory"] <= fastest["memory"],
         )
@@ -214,7 +214,7 @@ def groups(scratch):
             ("y ~ x + (1 | g)", "poisson"),
             {"default": 1, "laplace": 3},
         ),
-        *((f"Logit with nested intercepts, {n:,} rows", nested_events(n), nested, {"laplace": 1}) for n in (600, 5000)),
+        *((f"Logit with nested intercepts, {n:,} rows", nested_events(n), nested, {"laplace": 2}) for n in (600, 5000)),
     ):
         pd.DataFrame(table).to_csv(file, index=False)
         peer, loglik = in_r(script, file, *model)
