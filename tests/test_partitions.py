@@ -279,14 +279,15 @@ def test_a_large_folder_is_predicted_in_parts(tmp_path, monkeypatch):
     assert sum("Left empty: 1 row" in note for note in notes) == 2 and len(notes) == 3
 
 
-def test_files_that_disagree_on_a_columns_type_give_the_clean_table(tmp_path):
+@pytest.mark.parametrize(("in_second", "in_third"), [(int, int), ("float32", float)])
+def test_files_that_disagree_on_a_columns_type_give_the_clean_table(tmp_path, in_second, in_third):
     rows = registry()[["arm", "w", "event"]].sample(600, random_state=1)  # so that pandas stores its index
     (tmp_path / "registry").mkdir()
     rows[:300].to_parquet(tmp_path / "registry" / "a.parquet")
-    rows[300:450].astype({"arm": "category", "w": str, "event": "float32"}).to_parquet(
+    rows[300:450].astype({"arm": "category", "w": str, "event": in_second}).to_parquet(
         tmp_path / "registry" / "b.parquet"
     )
-    rows[450:].astype({"event": float}).to_parquet(tmp_path / "registry" / "c.parquet")
+    rows[450:].astype({"event": in_third}).to_parquet(tmp_path / "registry" / "c.parquet")
     found, expected = (wb.regress(data, "event ~ .", sample=False) for data in (tmp_path / "registry", rows))
     assert found.mle == expected.mle
 
